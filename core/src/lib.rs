@@ -1,0 +1,1 @@
+//! Fenced, fair distributed locks over Redis's REST protocol and SQL.

@@ -1,0 +1,1 @@
+//! Gives any Redis the Upstash REST protocol.

@@ -1,0 +1,1 @@
+//! Stock, reservations and orders, and the strategies that keep them right.

@@ -1,0 +1,1 @@
+//! The Fencepost edge API on Cloudflare Workers.
