@@ -1,1 +1,6 @@
 //! Fenced, fair distributed locks over Redis's REST protocol and SQL.
+
+pub mod platform;
+pub mod runtime;
+
+pub use runtime::Runtime;
