@@ -2,5 +2,6 @@
 
 pub mod platform;
 pub mod runtime;
+pub mod sql;
 
 pub use runtime::Runtime;
