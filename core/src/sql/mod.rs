@@ -10,6 +10,8 @@
 //! }
 //! ```
 
+#[cfg(target_arch = "wasm32")]
+mod d1;
 mod dialect;
 mod error;
 #[cfg(any(feature = "postgres", feature = "mysql"))]
@@ -19,6 +21,8 @@ mod statement;
 
 use std::sync::Arc;
 
+#[cfg(target_arch = "wasm32")]
+pub use d1::D1;
 pub use dialect::Dialect;
 pub use error::{SqlError, SqlErrorKind};
 #[cfg(any(feature = "postgres", feature = "mysql"))]

@@ -1,29 +1,63 @@
 //! One connection, opened when it is first needed.
-#![allow(unused)]
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use futures_util::lock::Mutex;
+
+use super::connection::Connection;
 use super::{Connector, Server};
 use crate::Runtime;
 use crate::platform::BoxFuture;
-use crate::sql::{Dialect, Rows, Sql, SqlError, SqlErrorKind, Statement};
+use crate::sql::{Dialect, Rows, Sql, SqlError, Statement};
+
+const NO_DEADLINE: u64 = u64::MAX;
+const DEFAULT_WAIT_MS: u64 = 10_000;
+/// A lock that was granted at the deadline still has its work to commit.
+const MIN_WAIT_MS: u64 = 250;
+/// Both servers keep their time limits in 32 bits.
+const MAX_WAIT_MS: u64 = i32::MAX as u64;
 
 /// One connection to PostgreSQL or MySQL, opened when it is first needed and again after a failure.
+///
+/// Concurrent batches take turns. A transaction or a named lock keeps the connection to itself, so
+/// a batch beside it opens another. In a Worker, a session belongs to one request.
+///
+/// ```no_run
+/// use std::sync::Arc;
+/// use fencepost::sql::{Server, Session, Statement, TcpConnector};
+///
+/// # async fn example() -> Result<(), fencepost::sql::SqlError> {
+/// let server = Server::parse("postgres://shop:secret@db.example.com/shop")?;
+/// let session = Session::new(server, Arc::new(TcpConnector::new()), fencepost::runtime::system());
+///
+/// let lock = Statement::write("SELECT on_hand FROM stock WHERE sku = ? FOR UPDATE").bind("tea");
+/// let (transaction, found) = session.begin(&[lock]).await?;
+/// let on_hand = found[0][0].int(0)?;
+/// let update = Statement::write("UPDATE stock SET on_hand = ? WHERE sku = ?");
+/// transaction.commit(&[update.bind(on_hand + 1).bind("tea")]).await?;
+/// session.close().await;
+/// # Ok(())
+/// # }
+/// ```
 pub struct Session {
     server: Server,
-}
-
-fn no_driver<T>() -> Result<T, SqlError> {
-    Err(SqlError::new(
-        SqlErrorKind::Unavailable,
-        "no driver is built in",
-    ))
+    connector: Arc<dyn Connector>,
+    runtime: Arc<dyn Runtime>,
+    deadline_ms: AtomicU64,
+    idle: Mutex<Connection>,
 }
 
 impl Session {
     /// A session that has not connected yet.
     pub fn new(server: Server, connector: Arc<dyn Connector>, runtime: Arc<dyn Runtime>) -> Self {
-        Self { server }
+        Self {
+            server,
+            connector,
+            deadline_ms: NO_DEADLINE.into(),
+            idle: Mutex::new(Connection::closed(runtime.clone())),
+            runtime,
+        }
     }
 
     /// Where it connects.
@@ -33,49 +67,50 @@ impl Session {
 
     /// Ends every later wait for a row lock or named lock at `deadline_ms` (epoch, on the runtime's
     /// clock) with `LockTimeout`. Without one, each wait may last 10 s.
-    pub fn set_deadline(&self, deadline_ms: u64) {}
-
-    /// Starts a `READ COMMITTED` transaction with `statements`, typically `SELECT ... FOR UPDATE`.
-    pub async fn begin(
-        &self,
-        statements: &[Statement],
-    ) -> Result<(Transaction<'_>, Vec<Rows>), SqlError> {
-        no_driver()
-    }
-
-    /// Takes all of the named locks or none, in sorted order.
-    pub async fn lock(&self, names: &[impl AsRef<str>]) -> Result<NamedLocks<'_>, SqlError> {
-        no_driver()
+    ///
+    /// A wait is always given 250 ms. MySQL rounds that of an `INSERT`, `UPDATE` or `DELETE` up to
+    /// whole seconds.
+    pub fn set_deadline(&self, deadline_ms: u64) {
+        self.deadline_ms
+            .store(deadline_ms.min(NO_DEADLINE - 1), Relaxed);
     }
 
     /// Closes the connection, if one is open. The next use opens another.
-    pub async fn close(&self) {}
-}
-
-/// An open transaction. As [`Sql`], it runs batches inside itself without committing. Any failure
-/// rolls all of it back, and so does dropping it.
-#[must_use]
-pub struct Transaction<'a>(&'a Session);
-
-impl Transaction<'_> {
-    /// Runs `statements` (there may be none) and commits. Later calls fail.
-    pub async fn commit(&self, statements: &[Statement]) -> Result<Vec<Rows>, SqlError> {
-        no_driver()
+    pub async fn close(&self) {
+        self.idle.lock().await.close().await;
     }
 
-    /// Rolls back, unless the transaction has ended already.
-    pub async fn rollback(self) {}
-}
+    pub(super) fn wait_ms(&self) -> u64 {
+        match self.deadline_ms.load(Relaxed) {
+            NO_DEADLINE => DEFAULT_WAIT_MS,
+            deadline_ms => deadline_ms
+                .saturating_sub(self.runtime.now_ms())
+                .clamp(MIN_WAIT_MS, MAX_WAIT_MS),
+        }
+    }
 
-/// Named locks that are held. As [`Sql`], it runs batches on the connection that holds them, and
-/// fails if that connection is gone. Dropping it closes the connection.
-#[must_use]
-pub struct NamedLocks<'a>(&'a Session);
+    /// The connection, for one caller alone. Unless it is given back, dropping it closes it.
+    pub(super) async fn lend(&self) -> Result<Connection, SqlError> {
+        let mut connection = self.idle.lock().await.take();
+        self.open(&mut connection).await?;
+        Ok(connection)
+    }
 
-impl NamedLocks<'_> {
-    /// Releases the locks, and fails if the server says that one was not held.
-    pub async fn release(self) -> Result<(), SqlError> {
-        no_driver()
+    /// Takes back a connection that holds nothing.
+    pub(super) async fn take_back(&self, mut connection: Connection) {
+        if let Some(mut idle) = self.idle.try_lock()
+            && !idle.is_open()
+        {
+            *idle = connection;
+            return;
+        }
+        connection.close().await;
+    }
+
+    async fn open(&self, connection: &mut Connection) -> Result<(), SqlError> {
+        connection
+            .open(&self.server, &*self.connector, self.wait_ms())
+            .await
     }
 }
 
@@ -83,34 +118,18 @@ impl Sql for Session {
     fn dialect(&self) -> Dialect {
         self.server.dialect
     }
-    fn batch<'a>(
-        &'a self,
-        statements: &'a [Statement],
-    ) -> BoxFuture<'a, Result<Vec<Rows>, SqlError>> {
-        Box::pin(async { no_driver() })
-    }
-}
 
-impl Sql for Transaction<'_> {
-    fn dialect(&self) -> Dialect {
-        self.0.server.dialect
-    }
     fn batch<'a>(
         &'a self,
         statements: &'a [Statement],
     ) -> BoxFuture<'a, Result<Vec<Rows>, SqlError>> {
-        Box::pin(async { no_driver() })
-    }
-}
-
-impl Sql for NamedLocks<'_> {
-    fn dialect(&self) -> Dialect {
-        self.0.server.dialect
-    }
-    fn batch<'a>(
-        &'a self,
-        statements: &'a [Statement],
-    ) -> BoxFuture<'a, Result<Vec<Rows>, SqlError>> {
-        Box::pin(async { no_driver() })
+        Box::pin(async move {
+            if statements.is_empty() {
+                return Ok(Vec::new());
+            }
+            let mut connection = self.idle.lock().await;
+            self.open(&mut connection).await?;
+            connection.batch(statements, self.wait_ms()).await
+        })
     }
 }

@@ -1,0 +1,301 @@
+//! Transactions over one driver, and what each failure means.
+
+use std::sync::Arc;
+
+use super::driver::{Access, Driver, Failure, unavailable};
+use super::{Connector, Server};
+use crate::Runtime;
+use crate::sql::{Dialect, Rows, SqlError, SqlErrorKind, Statement};
+
+/// How much longer than its lock wait a reply may take.
+const REPLY_GRACE_MS: u64 = 10_000;
+const MIN_CONNECT_MS: u64 = 3_000;
+const CLOSE_MS: u64 = 1_000;
+
+/// A connection that is either in step with its server or gone.
+///
+/// The driver is taken out while a reply is awaited and put back only once all of it was read, so a
+/// dropped future closes the socket. The same goes for a transaction that is left open.
+pub(super) struct Connection {
+    driver: Option<Box<dyn Driver>>,
+    runtime: Arc<dyn Runtime>,
+}
+
+/// A driver that is in use.
+struct Busy<'a> {
+    driver: Box<dyn Driver>,
+    home: &'a mut Connection,
+    wait_ms: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Last {
+    /// The last statement is a `COMMIT` of writes.
+    Commit,
+    Other,
+}
+
+impl Connection {
+    pub fn closed(runtime: Arc<dyn Runtime>) -> Self {
+        Self {
+            driver: None,
+            runtime,
+        }
+    }
+
+    /// Moves the connection out, leaving a closed one.
+    pub fn take(&mut self) -> Self {
+        Self {
+            driver: self.driver.take(),
+            runtime: self.runtime.clone(),
+        }
+    }
+
+    pub fn is_open(&mut self) -> bool {
+        self.driver.take_if(|driver| driver.is_closed());
+        self.driver.is_some()
+    }
+
+    pub async fn open(
+        &mut self,
+        server: &Server,
+        connector: &dyn Connector,
+        wait_ms: u64,
+    ) -> Result<(), SqlError> {
+        if self.is_open() {
+            return Ok(());
+        }
+        let limit_ms = wait_ms.max(MIN_CONNECT_MS);
+        let attempt = self
+            .runtime
+            .timeout(limit_ms, log_in(server, connector))
+            .await;
+        let driver = attempt
+            .unwrap_or_else(|| Err(unavailable(format!("no answer in {limit_ms} ms"))))
+            .map_err(|error| SqlError {
+                kind: SqlErrorKind::Unavailable,
+                message: format!("cannot connect to the database: {error}"),
+                code: error.code,
+            })?;
+        self.driver = Some(driver);
+        Ok(())
+    }
+
+    pub async fn close(&mut self) {
+        if let Some(driver) = self.driver.take() {
+            self.runtime.timeout(CLOSE_MS, driver.close()).await;
+        }
+    }
+
+    /// Runs `statements` as a transaction of their own.
+    pub async fn batch(
+        &mut self,
+        statements: &[Statement],
+        wait_ms: u64,
+    ) -> Result<Vec<Rows>, SqlError> {
+        let busy = self.busy(statements, wait_ms)?;
+        let writes = statements.iter().any(|statement| statement.writes);
+        let access = if writes {
+            Access::Write
+        } else {
+            Access::Snapshot
+        };
+        let mut script = busy.driver.begin(access, wait_ms);
+        let preamble = script.len();
+        script.extend_from_slice(statements);
+        Ok(busy.commit(script, access).await?.split_off(preamble))
+    }
+
+    /// Starts a transaction, and leaves it open after `statements`.
+    pub async fn begin(
+        &mut self,
+        statements: &[Statement],
+        wait_ms: u64,
+    ) -> Result<Vec<Rows>, SqlError> {
+        let busy = self.busy(statements, wait_ms)?;
+        let preamble = busy.driver.begin(Access::Write, wait_ms);
+        busy.wait_for_locks(preamble, statements, None).await
+    }
+
+    /// Runs `statements` with no more ado, in the open transaction if there is one.
+    pub async fn run(
+        &mut self,
+        statements: &[Statement],
+        wait_ms: u64,
+    ) -> Result<Vec<Rows>, SqlError> {
+        let (busy, results) = self
+            .busy(statements, wait_ms)?
+            .run(statements, Last::Other)
+            .await?;
+        busy.done();
+        Ok(results)
+    }
+
+    /// Runs `statements` in the open transaction, and commits it.
+    pub async fn commit(
+        &mut self,
+        statements: &[Statement],
+        wait_ms: u64,
+    ) -> Result<Vec<Rows>, SqlError> {
+        self.busy(statements, wait_ms)?
+            .commit(statements.to_vec(), Access::Write)
+            .await
+    }
+
+    /// Runs one statement that waits for a lock of the session's, in a transaction of its own.
+    pub async fn wait_for(
+        &mut self,
+        select: Statement,
+        wait_ms: u64,
+    ) -> Result<Vec<Rows>, SqlError> {
+        let busy = self.busy(&[], wait_ms)?;
+        let preamble = busy.driver.begin(Access::Write, wait_ms);
+        busy.wait_for_locks(preamble, &[select], Some(Statement::read("COMMIT")))
+            .await
+    }
+
+    pub fn driver(&self) -> Result<&dyn Driver, SqlError> {
+        self.driver.as_deref().ok_or_else(gone)
+    }
+
+    fn busy(&mut self, statements: &[Statement], wait_ms: u64) -> Result<Busy<'_>, SqlError> {
+        let mut driver = self.driver.take().ok_or_else(gone)?;
+        if driver.is_closed() {
+            return Err(gone());
+        }
+        statements.iter().try_for_each(check_params)?;
+        Ok(Busy {
+            driver,
+            home: self,
+            wait_ms,
+        })
+    }
+}
+
+impl Busy<'_> {
+    fn done(self) {
+        self.home.driver = Some(self.driver);
+    }
+
+    async fn wait_for_locks(
+        self,
+        mut script: Vec<Statement>,
+        statements: &[Statement],
+        end: Option<Statement>,
+    ) -> Result<Vec<Rows>, SqlError> {
+        let mut positions = Vec::new();
+        for statement in statements {
+            let bounded = self.driver.bounded(statement, self.wait_ms);
+            script.extend(bounded.before);
+            positions.push(script.len());
+            script.push(bounded.statement);
+            script.extend(bounded.after);
+        }
+        script.extend(end);
+        let (busy, mut results) = self.run(&script, Last::Other).await?;
+        busy.done();
+        Ok(positions
+            .into_iter()
+            .map(|at| std::mem::take(&mut results[at]))
+            .collect())
+    }
+
+    async fn commit(
+        mut self,
+        mut script: Vec<Statement>,
+        access: Access,
+    ) -> Result<Vec<Rows>, SqlError> {
+        let mut results = Vec::new();
+        let mut last = Last::Other;
+        if access == Access::Write {
+            last = Last::Commit;
+            // MySQL carries on after a refused statement, and would commit the rest.
+            if !self.driver.refusal_aborts() {
+                (self, results) = self.run(&std::mem::take(&mut script), Last::Other).await?;
+            }
+        }
+        script.push(Statement::read("COMMIT"));
+        let (busy, rest) = self.run(&script, last).await?;
+        busy.done();
+        results.extend(rest);
+        results.pop();
+        Ok(results)
+    }
+
+    /// On failure the transaction has been rolled back, or the socket closed.
+    async fn run(
+        mut self,
+        script: &[Statement],
+        last: Last,
+    ) -> Result<(Self, Vec<Rows>), SqlError> {
+        match self.exchange(script).await {
+            Ok(results) => Ok((self, results)),
+            Err(Failure::Broken(cause)) => Err(cut(&cause, last)),
+            Err(Failure::Refused { index, error }) => {
+                let explained = error.is_constraint() || error.kind == SqlErrorKind::Deadlock;
+                if last == Last::Commit && index + 1 == script.len() && !explained {
+                    return Err(SqlError {
+                        code: error.code,
+                        ..cut(&error.message, last)
+                    });
+                }
+                // A COMMIT that followed the refusal has rolled back already.
+                if last == Last::Commit
+                    || self.exchange(&[Statement::read("ROLLBACK")]).await.is_ok()
+                {
+                    self.done();
+                }
+                Err(error)
+            }
+        }
+    }
+
+    async fn exchange(&mut self, script: &[Statement]) -> Result<Vec<Rows>, Failure> {
+        let limit_ms = self.wait_ms.saturating_add(REPLY_GRACE_MS);
+        let reply = self
+            .home
+            .runtime
+            .timeout(limit_ms, self.driver.run(script))
+            .await;
+        reply.unwrap_or_else(|| Err(Failure::Broken(format!("no reply in {limit_ms} ms"))))
+    }
+}
+
+async fn log_in(server: &Server, connector: &dyn Connector) -> Result<Box<dyn Driver>, SqlError> {
+    let socket = connector.connect(server).await.map_err(unavailable)?;
+    match server.dialect {
+        #[cfg(feature = "postgres")]
+        Dialect::Postgres => super::postgres::log_in(socket, server).await,
+        #[cfg(feature = "mysql")]
+        Dialect::Mysql => super::mysql::log_in(socket, server).await,
+        dialect => Err(unavailable(format!(
+            "the cargo feature for {dialect:?} is off"
+        ))),
+    }
+}
+
+fn check_params(statement: &Statement) -> Result<(), SqlError> {
+    let (marks, values) = (statement.sql.matches('?').count(), statement.params.len());
+    if marks == values {
+        return Ok(());
+    }
+    let message = format!(
+        "{marks} placeholders and {values} parameters in: {}",
+        statement.sql
+    );
+    Err(SqlError::new(SqlErrorKind::Other, message))
+}
+
+fn cut(cause: &str, last: Last) -> SqlError {
+    match last {
+        Last::Commit => SqlError::new(
+            SqlErrorKind::OutcomeUnknown,
+            format!("the commit was sent and not confirmed: {cause}"),
+        ),
+        Last::Other => unavailable(format!("the connection to the database failed: {cause}")),
+    }
+}
+
+fn gone() -> SqlError {
+    unavailable("the transaction or its connection has ended")
+}

@@ -1,0 +1,87 @@
+//! What PostgreSQL and MySQL each supply. The rules of transactions are written once, above it.
+
+use std::fmt::Display;
+
+use crate::platform::{BoxFuture, MaybeSend};
+use crate::sql::{Rows, SqlError, SqlErrorKind, Statement, Value};
+
+/// A connection that is logged in.
+pub(super) trait Driver: MaybeSend {
+    /// Runs `statements` in order, in as few round trips as it can. Those after a refused one may
+    /// still be run, but never outside a transaction.
+    fn run<'a>(&'a mut self, statements: &'a [Statement]) -> BoxFuture<'a, Outcome>;
+
+    /// Whether the server has hung up, as far as can be told without waiting.
+    fn is_closed(&mut self) -> bool;
+
+    /// Says goodbye.
+    fn close(self: Box<Self>) -> BoxFuture<'static, ()>;
+
+    /// Whether a refused statement dooms its transaction, so that `COMMIT` can be sent unseen.
+    fn refusal_aborts(&self) -> bool;
+
+    /// What starts a transaction in which a wait for a lock lasts at most `wait_ms`.
+    fn begin(&self, access: Access, wait_ms: u64) -> Vec<Statement>;
+
+    /// A locking `SELECT` that is cut off after `wait_ms` in all, however many locks it waits for.
+    fn bounded(&self, select: &Statement, wait_ms: u64) -> Bounded;
+
+    /// Selects 1 once the named lock is held.
+    fn lock(&self, key: &LockKey, wait_ms: u64) -> Statement;
+
+    /// Selects 1 if the named lock was held, and frees it.
+    fn unlock(&self, key: &LockKey) -> Statement;
+}
+
+/// The hash of a lock's name.
+pub(super) type LockKey = [u8; 20];
+
+pub(super) type Outcome = Result<Vec<Rows>, Failure>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    /// Reads only, all from one snapshot.
+    Snapshot,
+    /// Reads and writes, at `READ COMMITTED`.
+    Write,
+}
+
+/// A statement, with those that set its time limit and lift it again.
+pub(super) struct Bounded {
+    pub before: Option<Statement>,
+    pub statement: Statement,
+    pub after: Option<Statement>,
+}
+
+pub(super) enum Failure {
+    /// The statement at `index` was the first to be refused.
+    Refused { index: usize, error: SqlError },
+    /// The connection was cut or made no sense, and must not be used again.
+    Broken(String),
+}
+
+impl Failure {
+    pub fn broken(cause: impl Display) -> Self {
+        Self::Broken(cause.to_string())
+    }
+}
+
+pub(super) fn unavailable(cause: impl Display) -> SqlError {
+    SqlError::new(SqlErrorKind::Unavailable, cause.to_string())
+}
+
+/// The statement's SQL with each `?` replaced by what `spell` makes of its index and value.
+pub(super) fn fill(statement: &Statement, spell: impl Fn(usize, &Value) -> String) -> String {
+    let mut sql = String::with_capacity(statement.sql.len());
+    for (index, piece) in statement.sql.split('?').enumerate() {
+        sql.push_str(piece);
+        if let Some(value) = statement.params.get(index) {
+            sql.push_str(&spell(index, value));
+        }
+    }
+    sql
+}
+
+pub(super) fn no_tls() -> SqlError {
+    unavailable("the server offers no TLS; on a private network, add ?sslmode=disable to its URL")
+}
