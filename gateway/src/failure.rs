@@ -1,0 +1,38 @@
+//! A request that failed as a whole.
+
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+
+#[derive(Debug)]
+pub struct Failure {
+    pub status: StatusCode,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self { status, message }
+    }
+
+    pub fn refused(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    /// An error reply. Those that mean "not now" are no fault of the request.
+    pub fn from_redis(error: &redis::ServerError) -> Self {
+        let status = match error.code() {
+            "BUSY" | "LOADING" | "MASTERDOWN" | "NOAUTH" => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        Self::new(status, crate::reply::error_text(error))
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let body = serde_json::json!({ "error": self.message }).to_string();
+        let json = [(header::CONTENT_TYPE, "application/json")];
+        (self.status, json, body).into_response()
+    }
+}
