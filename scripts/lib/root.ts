@@ -1,0 +1,6 @@
+import { resolve } from "node:path";
+
+/** The absolute path of something in the checkout. */
+export function fromRoot(...parts: string[]): string {
+  return resolve(import.meta.dirname, "../..", ...parts);
+}

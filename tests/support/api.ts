@@ -1,0 +1,63 @@
+export interface Reply<Body = unknown> {
+  status: number;
+  headers: Headers;
+  /** Parsed if it is JSON, else the text. */
+  body: Body;
+}
+
+type HeaderValues = Record<string, string>;
+
+/** A client of the HTTP API, or of a gateway, that treats no status as an error. */
+export class Api {
+  readonly url: string;
+  readonly token: string | undefined;
+
+  constructor(url: string, token?: string) {
+    this.url = url;
+    this.token = token;
+  }
+
+  /** A string or bytes are sent as they are, any other body as JSON. */
+  async request<Body>(
+    method: string,
+    path: string,
+    body?: unknown,
+    headers: HeaderValues = {},
+  ): Promise<Reply<Body>> {
+    const sent = new Headers(this.token ? { authorization: `Bearer ${this.token}` } : {});
+    if (body !== undefined) sent.set("content-type", "application/json");
+    for (const [name, value] of Object.entries(headers)) sent.set(name, value);
+    const isRaw = typeof body === "string" || body instanceof Uint8Array;
+    const response = await fetch(this.url + path, {
+      method,
+      headers: sent,
+      body: isRaw ? body : JSON.stringify(body),
+    });
+    const text = await response.text();
+    const isJson = text !== "" && response.headers.get("content-type")?.includes("json");
+    const parsed = (isJson ? JSON.parse(text) : text) as Body;
+    return { status: response.status, headers: response.headers, body: parsed };
+  }
+
+  get<Body>(path: string, headers?: HeaderValues): Promise<Reply<Body>> {
+    return this.request("GET", path, undefined, headers);
+  }
+
+  post<Body>(path: string, body?: unknown, headers?: HeaderValues): Promise<Reply<Body>> {
+    return this.request("POST", path, body, headers);
+  }
+
+  put<Body>(path: string, body?: unknown, headers?: HeaderValues): Promise<Reply<Body>> {
+    return this.request("PUT", path, body, headers);
+  }
+
+  /** Opens a sandbox, on D1 unless the settings say otherwise, and gives its client. */
+  async sandbox(settings: Record<string, unknown>): Promise<Api> {
+    const reply = await this.post<{ token: string }>("/v1/sandboxes", {
+      database: "d1",
+      ...settings,
+    });
+    if (reply.status !== 201) throw new Error(`no sandbox: ${JSON.stringify(reply.body)}`);
+    return new Api(this.url, reply.body.token);
+  }
+}

@@ -1,0 +1,10 @@
+// What the JavaScript tests and the benchmarks start, and talk to it with.
+export { startBackends, startDatabase, startRedis } from "../../scripts/lib/backends.ts";
+export type { Backends, RedisNode } from "../../scripts/lib/backends.ts";
+export { fromRoot } from "../../scripts/lib/root.ts";
+export { Server } from "../../scripts/lib/server.ts";
+export { Api, type Reply } from "./api.ts";
+export { launchBrowser } from "./browser.ts";
+export { TcpProxy } from "./tcp-proxy.ts";
+export { until } from "./until.ts";
+export { Worker, type WorkerOptions } from "./worker.ts";

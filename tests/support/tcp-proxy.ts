@@ -1,0 +1,74 @@
+import { once } from "node:events";
+import { type AddressInfo, connect, createServer, type Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+
+/** Stands between clients and a local server, to slow the way down or to cut it. */
+export class TcpProxy {
+  /** The server's URL, with the proxy's port. */
+  url = "";
+  port = 0;
+  /** Added in each direction, so a round trip takes twice this longer. */
+  delayMs = 0;
+  /** While set, new connections are reset. */
+  isRefusing = false;
+  connectionsAccepted = 0;
+  readonly #sockets = new Set<Socket>();
+  readonly #listener = createServer({ noDelay: true, allowHalfOpen: true });
+  #dropsReplyTo: ((request: Buffer) => boolean) | undefined;
+
+  static async start(serverUrl: string, delayMs = 0): Promise<TcpProxy> {
+    const proxy = new TcpProxy();
+    const { port } = new URL(serverUrl);
+    proxy.#listener.on("connection", (client) => proxy.#accept(client, Number(port)));
+    await once(proxy.#listener.listen(0, "127.0.0.1"), "listening");
+    proxy.port = (proxy.#listener.address() as AddressInfo).port;
+    proxy.url = serverUrl.replace(`:${port}`, `:${proxy.port}`);
+    proxy.delayMs = delayMs;
+    return proxy;
+  }
+
+  /** Resets every open connection. */
+  cut(): void {
+    for (const socket of this.#sockets) socket.resetAndDestroy();
+  }
+
+  /** Delivers the next bytes from a client that match, and resets it in place of the reply. */
+  dropNextReply(matches: (request: Buffer) => boolean): void {
+    this.#dropsReplyTo = matches;
+  }
+
+  async stop(): Promise<void> {
+    this.cut();
+    await once(this.#listener.close(), "close");
+  }
+
+  #accept(client: Socket, port: number): void {
+    if (this.isRefusing) return void client.resetAndDestroy();
+    this.connectionsAccepted += 1;
+    const server = connect({ port, host: "127.0.0.1", noDelay: true, allowHalfOpen: true });
+    client.on("data", (request: Buffer) => {
+      if (!this.#dropsReplyTo?.(request)) return;
+      this.#dropsReplyTo = undefined;
+      server.prependOnceListener("data", () => client.resetAndDestroy());
+    });
+    this.#relay(client, server);
+    this.#relay(server, client);
+  }
+
+  #relay(from: Socket, to: Socket): void {
+    let previous = Promise.resolve();
+    const inOrder = (step: () => void): void => {
+      const due = this.delayMs > 0 ? sleep(this.delayMs) : undefined;
+      previous = previous.then(() => due).then(() => void (to.destroyed || step()));
+    };
+    this.#sockets.add(from);
+    from.on("data", (bytes) => inOrder(() => to.write(bytes)));
+    from.on("end", () => inOrder(() => to.end()));
+    // "close" follows an error, and passes it on as a reset.
+    from.on("error", () => {});
+    from.on("close", () => {
+      this.#sockets.delete(from);
+      inOrder(() => to.writableEnded || to.resetAndDestroy());
+    });
+  }
+}
