@@ -1,0 +1,90 @@
+use serde::{Deserialize, Serialize};
+
+use crate::store::{Attempt, Bid, Status};
+use crate::{Error, Result, limits};
+
+/// One step on the queue of one name. Each can be repeated without harm.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Operation {
+    /// Takes the lock or a place in the queue. Sent again, it is the waiter's heartbeat.
+    Acquire(Bid),
+    /// Makes a grant last at least `lease_ms` from now. With 0, only checks it.
+    Renew {
+        /// Who holds the grant.
+        owner: String,
+        /// The grant's fence, which tells it from a later grant to the same owner.
+        fence: u64,
+        /// The least time that the grant is to have left.
+        lease_ms: u64,
+    },
+    /// Gives up the lock, or the place in the queue.
+    Release {
+        /// Who leaves.
+        owner: String,
+        /// For how long to ignore this owner's acquires, which may still be on their way.
+        tombstone_ms: u64,
+    },
+    /// Reports holders and waiters.
+    Inspect,
+}
+
+/// The answer to an [`Operation`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// The answer to an acquire.
+    Attempt(Attempt),
+    /// The answer to a renew or a release: whether the owner held the lock.
+    Held(bool),
+    /// The answer to an inspect.
+    Status(Status),
+}
+
+/// A grant made to a waiter in its absence, of which it should be told.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Handoff {
+    /// The new holder.
+    pub owner: String,
+    /// The grant's fence.
+    pub fence: u64,
+    /// When the grant ends, on the store's clock.
+    pub expires_at_ms: u64,
+}
+
+impl Operation {
+    /// Checks an operation that came from outside against [`limits`].
+    pub fn validate(&self) -> Result<()> {
+        match self {
+            Self::Acquire(bid) => {
+                limits::check_owner(&bid.owner)?;
+                limits::check_lease(bid.lease_ms)?;
+                check_range("capacity", bid.capacity.into(), 1, u32::MAX.into())?;
+                check_range("patience_ms", bid.patience_ms, 0, super::SILENCE_MS)
+            }
+            Self::Renew {
+                owner, lease_ms, ..
+            } => {
+                limits::check_owner(owner)?;
+                check_range("lease_ms", *lease_ms, 0, limits::LONGEST_LEASE_MS)
+            }
+            Self::Release {
+                owner,
+                tombstone_ms,
+            } => {
+                limits::check_owner(owner)?;
+                check_range("tombstone_ms", *tombstone_ms, 0, super::LONG_TOMBSTONE_MS)
+            }
+            Self::Inspect => Ok(()),
+        }
+    }
+}
+
+fn check_range(field: &str, value: u64, least: u64, most: u64) -> Result<()> {
+    if (least..=most).contains(&value) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "{field} must be from {least} to {most}, not {value}"
+    )))
+}
