@@ -1,7 +1,9 @@
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::Request;
 use crate::{Error, ErrorKind, Result};
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
 
 /// A server's address and bearer token, both checked.
 #[derive(Clone)]
@@ -45,7 +47,7 @@ impl Endpoint {
         let mut url = self.url.clone();
         for segment in segments {
             url.push('/');
-            url.extend(utf8_percent_encode(segment, NON_ALPHANUMERIC));
+            url.extend(utf8_percent_encode(segment, ESCAPED));
         }
         let headers = vec![
             ("authorization", format!("Bearer {}", self.token)),

@@ -8,12 +8,14 @@ mod databases;
 mod process;
 mod proxy;
 mod redis;
+mod script;
 
 use std::time::{Duration, Instant};
 
 pub use databases::Database;
 pub use proxy::{Fault, Gate, Proxy, Seen};
 pub use redis::{RedisServer, TOKEN};
+pub use script::{Script, from_root};
 
 /// Waits for a condition.
 ///
