@@ -1,0 +1,9 @@
+// What js/build supplies.
+
+/** A compiled module in workerd, which forbids compiling at run time. Elsewhere, its bytes. */
+declare module "*.wasm" {
+  const wasm: WebAssembly.Module | Uint8Array;
+  export default wasm;
+}
+
+declare const IS_WORKERD: boolean;

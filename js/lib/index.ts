@@ -1,0 +1,3 @@
+export { LockError, type LockErrorCode } from "./error.js";
+export { Locks } from "./locks.js";
+export type * from "./types.js";

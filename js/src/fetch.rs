@@ -1,0 +1,108 @@
+//! The core's HTTP over `fetch`, in a fraction of the bytes that reqwest takes.
+
+use fencepost::http::{Chunks, Http, Request, Response, SYNC_TOKEN_HEADER};
+use fencepost::platform::BoxFuture;
+use fencepost::{Error, ErrorKind, Result};
+use futures_util::stream;
+use js_sys::{Function, Promise, Uint8Array};
+use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::JsFuture;
+
+#[wasm_bindgen(raw_module = "../lib/exchange.ts")]
+extern "C" {
+    type Exchange;
+
+    #[wasm_bindgen(constructor)]
+    fn new(fetch: Option<&Function>, url: &str, body: &str) -> Exchange;
+    #[wasm_bindgen(method, js_name = setHeader)]
+    fn set_header(this: &Exchange, name: &str, value: &str);
+    #[wasm_bindgen(method)]
+    fn text(this: &Exchange) -> Promise;
+    #[wasm_bindgen(method)]
+    fn open(this: &Exchange) -> Promise;
+    #[wasm_bindgen(method)]
+    fn read(this: &Exchange) -> Promise;
+    #[wasm_bindgen(method, getter)]
+    fn status(this: &Exchange) -> u16;
+    #[wasm_bindgen(method)]
+    fn header(this: &Exchange, name: &str) -> Option<String>;
+    #[wasm_bindgen(method)]
+    fn abort(this: &Exchange);
+
+    type Failure;
+
+    #[wasm_bindgen(method, getter)]
+    fn code(this: &Failure) -> String;
+    #[wasm_bindgen(method, getter)]
+    fn message(this: &Failure) -> String;
+}
+
+/// The user's own `fetch`, or else the global one.
+pub struct Fetch(pub Option<Function>);
+
+/// Aborts its request when dropped.
+struct Call(Exchange);
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+impl Fetch {
+    async fn send(
+        &self,
+        request: Request,
+        start: fn(&Exchange) -> Promise,
+    ) -> Result<(Call, Response<JsValue>)> {
+        let call = Call(Exchange::new(self.0.as_ref(), &request.url, &request.body));
+        for (name, value) in &request.headers {
+            call.0.set_header(name, value);
+        }
+        let response = Response {
+            body: JsFuture::from(start(&call.0)).await.map_err(failure)?,
+            status: call.0.status(),
+            sync_token: call.0.header(SYNC_TOKEN_HEADER),
+        };
+        Ok((call, response))
+    }
+}
+
+impl Http for Fetch {
+    fn post(&self, request: Request) -> BoxFuture<'_, Result<Response<String>>> {
+        Box::pin(async {
+            let (_, response) = self.send(request, Exchange::text).await?;
+            Ok(Response {
+                status: response.status,
+                sync_token: response.sync_token,
+                body: response.body.as_string().unwrap_or_default(),
+            })
+        })
+    }
+
+    fn stream(&self, request: Request) -> BoxFuture<'_, Result<Response<Chunks>>> {
+        Box::pin(async {
+            let (call, response) = self.send(request, Exchange::open).await?;
+            let chunks = stream::unfold(call, |call| async {
+                let chunk = JsFuture::from(call.0.read()).await.ok()?;
+                let chunk =
+                    (!chunk.is_undefined()).then(|| chunk.unchecked_into::<Uint8Array>())?;
+                Some((chunk.to_vec(), call))
+            });
+            Ok(Response {
+                status: response.status,
+                sync_token: response.sync_token,
+                body: Box::pin(chunks) as Chunks,
+            })
+        })
+    }
+}
+
+fn failure(thrown: JsValue) -> Error {
+    let failure: Failure = thrown.unchecked_into();
+    match &*failure.code() {
+        "invalid" => Error::new(ErrorKind::Invalid, failure.message()),
+        "unavailable" => Error::outage(failure.message()),
+        _ => Error::new(ErrorKind::OutcomeUnknown, failure.message()),
+    }
+}
