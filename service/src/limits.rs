@@ -1,0 +1,34 @@
+//! Every stated limit on what a caller may send.
+
+/// The longest identifier, in Unicode characters.
+pub const ID_CHARS: usize = 200;
+/// The greatest stock quantity: the last integer that every JSON reader keeps exact.
+pub const QUANTITY: i64 = (1 << 53) - 1;
+/// The most digits after a decimal's point.
+pub const DECIMAL_PLACES: i64 = 8;
+/// The most digits before a decimal's point.
+pub const DECIMAL_DIGITS: i64 = 24;
+/// The most lines in one hold.
+pub const HOLD_LINES: usize = 500;
+/// The most items in one import.
+pub const IMPORT_ITEMS: usize = 1000;
+/// The largest `metadata`, in bytes of JSON.
+pub const METADATA_BYTES: usize = 16 * 1024;
+/// The longest life of a hold or a held reservation: 366 days.
+pub const TTL_SECONDS: i64 = 366 * 24 * 60 * 60;
+/// The life of a hold that names none.
+pub const DEFAULT_TTL_SECONDS: i64 = 300;
+/// The most items on one page.
+pub const PAGE_ITEMS: usize = 1000;
+/// The items on a page when the caller names no limit.
+pub const DEFAULT_PAGE_ITEMS: usize = 100;
+/// How long a write waits for its keys unless its settings say otherwise.
+pub const DEFAULT_WAIT_MS: u64 = 10_000;
+/// How long a write's answer is kept for a repeat of its idempotency key: 7 days.
+pub const IDEMPOTENCY_MS: i64 = 7 * 24 * 60 * 60 * 1000;
+/// The longest that a sandbox's writes may wait for their keys.
+pub const WAIT_MS: i64 = 120_000;
+/// The longest lease that a sandbox may ask for.
+pub const LEASE_MS: i64 = 120_000;
+/// The longest pause that a sandbox may put between load and commit.
+pub const WORK_MS: i64 = 1000;

@@ -1,0 +1,176 @@
+//! Sandboxes: private, short-lived tenants that choose their own strategy and database.
+
+use std::sync::Arc;
+
+use fencepost::Runtime;
+use fencepost::sql::{Row, Sql, Statement};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::limits::{DEFAULT_WAIT_MS, LEASE_MS, WAIT_MS, WORK_MS};
+use crate::{Code, DatabaseKind, Error, Result, Settings, Strategy, Tenant, Time, Whole};
+
+const TOKEN_PREFIX: &str = "sandbox_";
+const SELECT: &str = "SELECT tenant, settings, instances, expires_at, requests FROM sandboxes";
+/// How long after its end a sandbox may still have a write in flight.
+const GRACE_MS: i64 = 2 * WAIT_MS;
+
+type WorkMs = Whole<0, WORK_MS>;
+type LeaseMs = Whole<10, LEASE_MS>;
+type WaitMs = Whole<0, WAIT_MS>;
+type Instances = Whole<1, 2>;
+
+/// Opens a sandbox.
+#[derive(Clone, Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewSandbox {
+    pub strategy: Strategy,
+    /// `d1` unless given.
+    #[serde(default)]
+    pub database: DatabaseKind,
+    /// A pause between load and commit that stands for business logic. 0 unless given.
+    #[schema(inline)]
+    pub work_ms: Option<WorkMs>,
+    /// The lease of each lock: 10,000 unless given, or a third of `work_ms` for `expired-lease`.
+    #[schema(inline)]
+    pub lease_ms: Option<LeaseMs>,
+    /// How long a write waits for its keys. 10,000 unless given.
+    #[schema(inline)]
+    pub wait_ms: Option<WaitMs>,
+    /// How many isolates share its requests. 1 unless given.
+    #[schema(inline)]
+    pub instances: Option<Instances>,
+}
+
+/// The way into a sandbox.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct SandboxToken {
+    pub token: String,
+    pub expires_at: Time,
+}
+
+/// A sandbox, as it was asked for.
+#[derive(Clone, Debug)]
+pub struct Sandbox {
+    pub tenant: Tenant,
+    pub settings: Settings,
+    pub instances: u8,
+    pub expires_at: Time,
+}
+
+/// What sandboxes may use. `None` is no cap.
+#[derive(Clone, Copy, Debug)]
+pub struct SandboxCaps {
+    /// How many may be open at once.
+    pub open: Option<u32>,
+    /// How many requests each may make.
+    pub requests: Option<u32>,
+    pub life_ms: u64,
+}
+
+/// The list of sandboxes. It is in one database, wherever their data is.
+pub struct Sandboxes {
+    pub sql: Arc<dyn Sql>,
+    pub runtime: Arc<dyn Runtime>,
+    pub caps: SandboxCaps,
+}
+
+impl NewSandbox {
+    fn settings(&self) -> Settings {
+        Settings {
+            strategy: self.strategy,
+            database: self.database,
+            work_ms: self.work_ms.map_or(0, |ms| ms.get() as u64),
+            lease_ms: self.lease_ms.map(|ms| ms.get() as u64),
+            wait_ms: self.wait_ms.map_or(DEFAULT_WAIT_MS, |ms| ms.get() as u64),
+            call_budget: None,
+        }
+    }
+}
+
+impl Sandbox {
+    fn stored(row: &Row) -> Result<Self> {
+        Ok(Self {
+            tenant: Tenant::stored(row.text(0)?),
+            settings: serde_json::from_str(row.text(1)?)?,
+            instances: row.int(2)? as u8,
+            expires_at: Time::from_ms(row.int(3)?),
+        })
+    }
+}
+
+impl Sandboxes {
+    /// Opens a sandbox, unless too many are open.
+    pub async fn create(&self, request: &NewSandbox) -> Result<SandboxToken> {
+        let secret = [self.runtime.unique_id(), self.runtime.unique_id()].concat();
+        let token = format!("{TOKEN_PREFIX}{secret}");
+        let expires_at = Time::from_ms(self.now_ms() + self.caps.life_ms as i64);
+        let insert = Statement::write(
+            "INSERT INTO sandboxes (tenant, settings, instances, expires_at, requests) \
+             SELECT ?, ?, ?, ?, 0 \
+             FROM (SELECT COUNT(*) AS total FROM sandboxes WHERE expires_at > ?) AS live \
+             WHERE live.total < ?",
+        )
+        .bind(Tenant::sandbox(&token).as_str())
+        .bind(crate::json(&request.settings()))
+        .bind(request.instances.map_or(1, Whole::get))
+        .bind(expires_at)
+        .bind(self.now_ms())
+        .bind(i64::from(self.caps.open.unwrap_or(u32::MAX)));
+        if self.sql.query(insert).await?.changed == 0 {
+            let detail = "too many sandboxes are open; try again when one has ended";
+            return Err(Error::new(Code::RateLimited, detail));
+        }
+        Ok(SandboxToken { token, expires_at })
+    }
+
+    /// The sandbox that `token` opens. If requests are capped, this counts as one.
+    pub async fn enter(&self, token: &str) -> Result<Sandbox> {
+        let unknown = || Error::new(Code::Unauthorized, "the token is wrong, or has expired");
+        if !token.starts_with(TOKEN_PREFIX) {
+            return Err(unknown());
+        }
+        let tenant = Tenant::sandbox(token);
+        let count = self.caps.requests.map(|most| {
+            // Past the cap, a request writes nothing.
+            let update = "UPDATE sandboxes SET requests = requests + 1 \
+                          WHERE tenant = ? AND requests <= ?";
+            let update = Statement::write(update).bind(tenant.as_str());
+            update.bind(i64::from(most))
+        });
+        let select = Statement::read(format!("{SELECT} WHERE tenant = ? AND expires_at > ?"));
+        let select = select.bind(tenant.as_str()).bind(self.now_ms());
+        let statements = Vec::from_iter(count.into_iter().chain([select]));
+        let found = self.sql.batch(&statements).await?.pop().unwrap_or_default();
+        let row = found.first().ok_or_else(unknown)?;
+        match self.caps.requests {
+            Some(most) if row.int(4)? > i64::from(most) => Err(Error::new(
+                Code::RateLimited,
+                format!("this sandbox has made its {most} requests; open another"),
+            )),
+            _ => Sandbox::stored(row),
+        }
+    }
+
+    /// Up to `most` of those that have ended, oldest first.
+    pub async fn ended(&self, most: u32) -> Result<Vec<Sandbox>> {
+        let select = format!("{SELECT} WHERE expires_at <= ? ORDER BY expires_at LIMIT {most}");
+        let select = Statement::read(select).bind(self.now_ms() - GRACE_MS);
+        let rows = self.sql.query(select).await?;
+        rows.iter().map(Sandbox::stored).collect()
+    }
+
+    /// Deletes the rows that `sandbox` has in `data`, and then the sandbox. If there are too many
+    /// rows for one call, it stays among the [`ended`](Self::ended).
+    pub async fn remove(&self, sandbox: &Sandbox, data: &dyn Sql) -> Result<()> {
+        if crate::sweep::tenant(data, &sandbox.tenant).await? {
+            let delete = Statement::write("DELETE FROM sandboxes WHERE tenant = ?");
+            self.sql.query(delete.bind(sandbox.tenant.as_str())).await?;
+        }
+        Ok(())
+    }
+
+    fn now_ms(&self) -> i64 {
+        self.runtime.now_ms() as i64
+    }
+}

@@ -1,0 +1,95 @@
+//! What callers send and get.
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::{Cursor, Decimal, Id, Limit, Time};
+
+/// Opens an account.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewAccount {
+    pub id: Id,
+    pub balance: Decimal,
+}
+
+/// An account's money and assets.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Account {
+    pub id: Id,
+    pub balance: Decimal,
+    /// By symbol. What has been sold down to nothing is left out.
+    pub holdings: Vec<Holding>,
+}
+
+/// How much of one asset an account has.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Holding {
+    pub symbol: Id,
+    pub quantity: Decimal,
+}
+
+/// Sets the price at which orders are filled.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SetPrice {
+    /// More than 0.
+    #[serde(deserialize_with = "Decimal::positive")]
+    pub price: Decimal,
+}
+
+/// The price of one unit of an asset.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Price {
+    pub symbol: Id,
+    pub price: Decimal,
+}
+
+/// Whether an order buys or sells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Side {
+    Buy,
+    Sell,
+}
+
+/// Buys or sells at the current price.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewOrder {
+    pub account: Id,
+    pub symbol: Id,
+    pub side: Side,
+    /// More than 0.
+    #[serde(deserialize_with = "Decimal::positive")]
+    pub quantity: Decimal,
+}
+
+/// An order that was filled.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Order {
+    pub id: Id,
+    pub account: Id,
+    pub symbol: Id,
+    pub side: Side,
+    pub quantity: Decimal,
+    pub price: Decimal,
+    /// `quantity` times `price`, rounded half to even: what left or entered the balance.
+    pub cost: Decimal,
+    pub at: Time,
+}
+
+/// Which orders to list.
+#[derive(Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct OrderQuery {
+    /// Without it, every account's orders, account by account.
+    pub account: Option<Id>,
+    /// The `next` of the page before.
+    #[param(value_type = Option<String>)]
+    pub cursor: Option<Cursor>,
+    /// The most items to return.
+    #[param(value_type = Option<u32>, minimum = 1, maximum = 1000, default = 100)]
+    pub limit: Option<Limit>,
+}
