@@ -24,12 +24,13 @@ impl Server {
     /// TLS is on unless the host is loopback. `?sslmode=require` or `?sslmode=disable` decides
     /// otherwise, and `?pooled=true` declares a pool. No error quotes the URL, which holds a secret.
     pub fn parse(url: &str) -> Result<Self, SqlError> {
-        let url = Url::parse(url.trim()).map_err(|cause| invalid(&format!("{cause}{ENCODE}")))?;
-        let (dialect, default_port) = match url.scheme() {
+        let scheme = url.trim().split("://").next().unwrap_or_default();
+        let (dialect, default_port) = match scheme.to_lowercase().as_str() {
             "postgres" | "postgresql" => (Dialect::Postgres, 5432),
             "mysql" => (Dialect::Mysql, 3306),
             _ => return Err(invalid("it must start with postgres:// or mysql://")),
         };
+        let url = Url::parse(url.trim()).map_err(|cause| invalid(&format!("{cause}{ENCODE}")))?;
         // A raw /, ? or # in the password ends the authority early and strands its @ further on.
         if url[url::Position::BeforePath..].contains('@') || url.fragment().is_some() {
             return Err(invalid(&format!("it has a stray @ or #{ENCODE}")));
@@ -65,9 +66,10 @@ impl Server {
             ("pooled" | "pgbouncer", _) => {
                 return Err(invalid(&format!("{name} must be true or false")));
             }
+            ("channel_binding", "prefer" | "disable") => {}
             _ => {
                 return Err(invalid(&format!(
-                    "the parameter {name} is not supported; sslmode and pooled are"
+                    "the parameter {name} is not supported: remove it (sslmode and pooled are)"
                 )));
             }
         }

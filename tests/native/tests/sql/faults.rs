@@ -1,0 +1,89 @@
+//! Connections that are cut, killed or abandoned.
+
+use fencepost::sql::SqlErrorKind::{OutcomeUnknown, Unavailable};
+use fencepost::sql::{Sql, Statement};
+use fencepost_tests::until;
+
+use crate::fixture::{Fixture, fails, for_update, select, session, set};
+use crate::relay::{Cut, Relay};
+
+on_both_servers!(
+    a_cut_before_the_commit_is_unavailable,
+    a_cut_after_the_commit_is_an_unknown_outcome,
+    a_killed_transaction_writes_nothing,
+    an_idle_connection_that_died_is_replaced,
+    an_abandoned_reply_is_never_read_by_the_next_call,
+);
+
+async fn a_cut_before_the_commit_is_unavailable(fixture: Fixture) {
+    let relay = Relay::start(&fixture).await;
+    let session = session(&relay.url);
+    relay.cut(Cut::Reply, "SELECT n");
+    fails(session.query(select("a")).await, Unavailable);
+
+    let (transaction, _) = session.begin(&[set("a", 1)]).await.unwrap();
+    relay.cut(Cut::Reply, "UPDATE");
+    fails(transaction.query(set("b", 1)).await, Unavailable);
+    fails(transaction.commit(&[]).await, Unavailable);
+    fixture.until_disconnected().await;
+    assert_eq!(
+        [fixture.value("a").await, fixture.value("b").await],
+        [Some(0); 2]
+    );
+}
+
+async fn a_cut_after_the_commit_is_an_unknown_outcome(fixture: Fixture) {
+    let relay = Relay::start(&fixture).await;
+    let session = session(&relay.url);
+    for (cut, stored) in [(Cut::Request, 0), (Cut::Reply, 1)] {
+        relay.cut(cut, fixture.pick("COMMIT\0", "\x03COMMIT"));
+        fails(
+            session.batch(&[set("a", 1), set("b", 1)]).await,
+            OutcomeUnknown,
+        );
+        fixture.until_disconnected().await;
+        assert_eq!(
+            [fixture.value("a").await, fixture.value("b").await],
+            [Some(stored); 2]
+        );
+    }
+}
+
+async fn a_killed_transaction_writes_nothing(fixture: Fixture) {
+    let session = fixture.session();
+    let (transaction, _) = session.begin(&[set("a", 1)]).await.unwrap();
+    fixture.kill_connections().await;
+    fails(transaction.commit(&[set("b", 1)]).await, Unavailable);
+    assert_eq!(
+        [fixture.value("a").await, fixture.value("b").await],
+        [Some(0); 2]
+    );
+}
+
+async fn an_idle_connection_that_died_is_replaced(fixture: Fixture) {
+    let session = fixture.session();
+    session.query(select("a")).await.unwrap();
+    fixture.kill_connections().await;
+    session.query(set("a", 1)).await.unwrap();
+    assert_eq!(fixture.value("a").await, Some(1));
+}
+
+async fn an_abandoned_reply_is_never_read_by_the_next_call(fixture: Fixture) {
+    let (holder, session) = (fixture.session(), fixture.session());
+    let (held, _) = holder.begin(&[for_update("b")]).await.unwrap();
+    let blocked = Statement::write("UPDATE counters AS blocked SET n = 1 WHERE name = 'b'");
+    let statements = [set("a", 1), blocked];
+    tokio::select! {
+        outcome = session.batch(&statements) => panic!("it did not wait: {outcome:?}"),
+        () = fixture.until_running("blocked") => {}
+    }
+
+    let echo = session.query(Statement::read("SELECT 42")).await.unwrap();
+    assert_eq!(echo[0].int(0), Ok(42));
+    held.rollback().await;
+    until("the abandoned connection to end", async || {
+        fixture.connections().await.len() == 2
+    })
+    .await;
+    assert_eq!(fixture.value("a").await, fixture.value("b").await);
+}
