@@ -35,6 +35,11 @@ struct Shared {
 
 impl Link {
     pub fn new(url: &str) -> io::Result<Self> {
+        if url.starts_with("rediss:") {
+            return Err(io::Error::other(
+                "TLS to Redis is not supported: run the gateway next to Redis, with redis://",
+            ));
+        }
         let invalid =
             || io::Error::other("the Redis URL must be redis://[user:password@]host[:port][/db]");
         let info = url.into_connection_info().map_err(|_| invalid())?;

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
-use axum::body::{Body, Bytes};
+use axum::body::{Body, BodyDataStream, Bytes};
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, header};
@@ -11,6 +12,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use redis::{Pipeline, Value};
 use subtle::ConstantTimeEq;
+use tokio::time::timeout;
 
 use crate::command::{self, Command};
 use crate::events::{self, Topics};
@@ -18,6 +20,8 @@ use crate::failure::Failure;
 use crate::policy::{self, MAX_REQUEST_BYTES};
 use crate::reply::{Format, Outcome, outcome};
 use crate::{Gateway, cors};
+
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub async fn handle(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
     let (head, body) = request.into_parts();
@@ -91,6 +95,7 @@ async fn read(body: Body) -> Result<Vec<u8>, Failure> {
         let chunk: Bytes =
             chunk.map_err(|error| Failure::refused(format!("ERR unreadable body: {error}")))?;
         if bytes.len() + chunk.len() > MAX_REQUEST_BYTES {
+            discard(chunks).await;
             let message =
                 format!("ERR max request size exceeded. Limit: {MAX_REQUEST_BYTES} bytes");
             return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, message));
@@ -98,6 +103,12 @@ async fn read(body: Body) -> Result<Vec<u8>, Failure> {
         bytes.extend_from_slice(&chunk);
     }
     Ok(bytes)
+}
+
+/// A client that is cut off while it is still sending sees a broken pipe, and not the refusal.
+async fn discard(mut chunks: BodyDataStream) {
+    let rest = async { while let Some(Ok(_)) = chunks.next().await {} };
+    drop(timeout(DISCARD_TIMEOUT, rest).await);
 }
 
 /// A refused command fails alone; the others run.
