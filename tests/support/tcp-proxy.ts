@@ -2,6 +2,15 @@ import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 
+type Direction = "requests" | "replies";
+type Matcher = (request: Buffer) => boolean;
+
+export interface Hold {
+  /** Resolves once a connection is being held. */
+  reached: Promise<void>;
+  release(): void;
+}
+
 /** Stands between clients and a local server, to slow the way down or to cut it. */
 export class TcpProxy {
   /** The server's URL, with the proxy's port. */
@@ -14,7 +23,8 @@ export class TcpProxy {
   connectionsAccepted = 0;
   readonly #sockets = new Set<Socket>();
   readonly #listener = createServer({ noDelay: true, allowHalfOpen: true });
-  #dropsReplyTo: ((request: Buffer) => boolean) | undefined;
+  #dropsReplyTo: Matcher | undefined;
+  #holds: { direction: Direction; matches: Matcher; start(): Promise<void> } | undefined;
 
   static async start(serverUrl: string, delayMs = 0): Promise<TcpProxy> {
     const proxy = new TcpProxy();
@@ -33,8 +43,23 @@ export class TcpProxy {
   }
 
   /** Delivers the next bytes from a client that match, and resets it in place of the reply. */
-  dropNextReply(matches: (request: Buffer) => boolean): void {
+  dropNextReply(matches: Matcher): void {
     this.#dropsReplyTo = matches;
+  }
+
+  /** Stalls one direction of the next connection whose client sends bytes that match, from there on. */
+  hold(direction: Direction, matches: Matcher): Hold {
+    let release = (): void => {};
+    const released = new Promise<void>((resolve) => (release = resolve));
+    const reached = new Promise<void>((resolve) => {
+      const start = (): Promise<void> => {
+        this.#holds = undefined;
+        resolve();
+        return released;
+      };
+      this.#holds = { direction, matches, start };
+    });
+    return { reached, release };
   }
 
   async stop(): Promise<void> {
@@ -46,20 +71,23 @@ export class TcpProxy {
     if (this.isRefusing) return void client.resetAndDestroy();
     this.connectionsAccepted += 1;
     const server = connect({ port, host: "127.0.0.1", noDelay: true, allowHalfOpen: true });
+    const gates = { requests: Promise.resolve(), replies: Promise.resolve() };
     client.on("data", (request: Buffer) => {
+      const hold = this.#holds;
+      if (hold?.matches(request)) gates[hold.direction] = hold.start();
       if (!this.#dropsReplyTo?.(request)) return;
       this.#dropsReplyTo = undefined;
       server.prependOnceListener("data", () => client.resetAndDestroy());
     });
-    this.#relay(client, server);
-    this.#relay(server, client);
+    this.#relay(client, server, () => gates.requests);
+    this.#relay(server, client, () => gates.replies);
   }
 
-  #relay(from: Socket, to: Socket): void {
+  #relay(from: Socket, to: Socket, gate: () => Promise<void>): void {
     let previous = Promise.resolve();
     const inOrder = (step: () => void): void => {
       const due = this.delayMs > 0 ? sleep(this.delayMs) : undefined;
-      previous = previous.then(() => due).then(() => void (to.destroyed || step()));
+      previous = Promise.all([previous, due, gate()]).then(() => void (to.destroyed || step()));
     };
     this.#sockets.add(from);
     from.on("data", (bytes) => inOrder(() => to.write(bytes)));
