@@ -10,8 +10,7 @@ use utoipa::ToSchema;
 use crate::limits::{DEFAULT_WAIT_MS, LEASE_MS, WAIT_MS, WORK_MS};
 use crate::{Code, DatabaseKind, Error, Result, Settings, Strategy, Tenant, Time, Whole};
 
-const TOKEN_PREFIX: &str = "sandbox_";
-const SELECT: &str = "SELECT tenant, settings, instances, expires_at, requests FROM sandboxes";
+const SELECT: &str = "SELECT tenant, settings, instances, expires_at FROM sandboxes";
 /// How long after its end a sandbox may still have a write in flight.
 const GRACE_MS: i64 = 2 * WAIT_MS;
 
@@ -100,10 +99,13 @@ impl Sandbox {
 }
 
 impl Sandboxes {
+    /// How the token of every sandbox starts.
+    pub const TOKEN_PREFIX: &str = "sandbox_";
+
     /// Opens a sandbox, unless too many are open.
     pub async fn create(&self, request: &NewSandbox) -> Result<SandboxToken> {
         let secret = [self.runtime.unique_id(), self.runtime.unique_id()].concat();
-        let token = format!("{TOKEN_PREFIX}{secret}");
+        let token = format!("{}{secret}", Self::TOKEN_PREFIX);
         let expires_at = Time::from_ms(self.now_ms() + self.caps.life_ms as i64);
         let insert = Statement::write(
             "INSERT INTO sandboxes (tenant, settings, instances, expires_at, requests) \
@@ -124,32 +126,33 @@ impl Sandboxes {
         Ok(SandboxToken { token, expires_at })
     }
 
-    /// The sandbox that `token` opens. If requests are capped, this counts as one.
-    pub async fn enter(&self, token: &str) -> Result<Sandbox> {
-        let unknown = || Error::new(Code::Unauthorized, "the token is wrong, or has expired");
-        if !token.starts_with(TOKEN_PREFIX) {
-            return Err(unknown());
-        }
-        let tenant = Tenant::sandbox(token);
-        let count = self.caps.requests.map(|most| {
-            // Past the cap, a request writes nothing.
-            let update = "UPDATE sandboxes SET requests = requests + 1 \
-                          WHERE tenant = ? AND requests <= ?";
-            let update = Statement::write(update).bind(tenant.as_str());
-            update.bind(i64::from(most))
-        });
+    /// The live sandbox that `token` opens.
+    pub async fn find(&self, token: &str) -> Result<Sandbox> {
         let select = Statement::read(format!("{SELECT} WHERE tenant = ? AND expires_at > ?"));
-        let select = select.bind(tenant.as_str()).bind(self.now_ms());
-        let statements = Vec::from_iter(count.into_iter().chain([select]));
-        let found = self.sql.batch(&statements).await?.pop().unwrap_or_default();
-        let row = found.first().ok_or_else(unknown)?;
-        match self.caps.requests {
-            Some(most) if row.int(4)? > i64::from(most) => Err(Error::new(
-                Code::RateLimited,
-                format!("this sandbox has made its {most} requests; open another"),
-            )),
-            _ => Sandbox::stored(row),
+        let select = select.bind(Tenant::sandbox(token).as_str());
+        let found = self.sql.query(select.bind(self.now_ms())).await?;
+        let detail = "the sandbox has expired, or never existed: open a new one";
+        let unknown = || Error::new(Code::Unauthorized, detail);
+        Sandbox::stored(found.first().ok_or_else(unknown)?)
+    }
+
+    /// Counts `cost` requests against a sandbox's cap, provided that `room` more fit under it.
+    pub async fn charge(&self, tenant: &Tenant, cost: u32, room: u32) -> Result<()> {
+        let Some(most) = self.caps.requests else {
+            return Ok(());
+        };
+        let update = Statement::write(
+            "UPDATE sandboxes SET requests = requests + ? WHERE tenant = ? AND requests <= ?",
+        )
+        .bind(i64::from(cost))
+        .bind(tenant.as_str())
+        .bind(i64::from(most) - i64::from(room));
+        if self.sql.query(update).await?.changed == 0 {
+            let detail =
+                format!("this sandbox has too few of its {most} requests left; open another");
+            return Err(Error::new(Code::RateLimited, detail));
         }
+        Ok(())
     }
 
     /// Up to `most` of those that have ended, oldest first.
