@@ -1,2 +1,7 @@
-/** What every local Worker gets, under `scripts/dev` and in the tests. */
-export const LOCAL_VARS = { API_TOKEN: "dev", SANDBOXES: "unlimited", LOG_REQUESTS: "false" };
+import { readFileSync } from "node:fs";
+import { parseEnv } from "node:util";
+
+import { fromRoot } from "./root.ts";
+
+/** What every local Worker gets. Plain `wrangler dev` reads the same file by itself. */
+export const LOCAL_VARS = parseEnv(readFileSync(fromRoot(".env"), "utf8"));

@@ -149,6 +149,8 @@ export class Worker {
 }
 
 async function isolates(options: WorkerOptions, ports: number[]): Promise<V4WorkerOptions[]> {
+  // The bindings are set below, so wrangler need not read .env and announce it.
+  process.env.CLOUDFLARE_LOAD_DEV_VARS_FROM_DOT_ENV = "false";
   const wrangler = await import("wrangler");
   const config = wrangler.unstable_readConfig({ config: fromRoot("wrangler.toml") });
   const { workerOptions, main = "" } = wrangler.unstable_getMiniflareWorkerOptions(config);

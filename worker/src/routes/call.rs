@@ -1,0 +1,92 @@
+//! A request that has found its route, and the checks that come before its handler.
+
+use std::rc::Rc;
+
+use fencepost_service::{Error, Id, Result, Service};
+
+use super::route::{Access, Route};
+use crate::caller::{Caller, unauthorized};
+use crate::http::{Incoming, Reply, Source, parse};
+use crate::scope::Scope;
+use crate::{peer, sandboxes};
+
+pub struct Call<'a> {
+    pub scope: &'a Scope,
+    pub request: &'a Incoming,
+    pub route: &'static Route,
+    segment: &'a str,
+    caller: Option<Rc<Caller>>,
+}
+
+impl<'a> Call<'a> {
+    pub async fn serve(
+        scope: &'a Scope,
+        request: &'a Incoming,
+        route: &'static Route,
+        segment: &'a str,
+    ) -> Result<Reply> {
+        if request.source == Source::Volley && route.access != Access::Token {
+            return Err(Error::invalid(format!(
+                "path: a volley cannot call {}",
+                route.path
+            )));
+        }
+        let caller = match route.access {
+            Access::Open => None,
+            _ => Some(Caller::authenticate(scope, request.authorization.as_deref()).await?),
+        };
+        match (&caller, route.access) {
+            (Some(caller), Access::Token)
+                if caller.is_sandbox() && request.source != Source::Volley =>
+            {
+                if let Some(peer) = &scope.config.peer
+                    && route.is_write
+                    && request.source == Source::Caller
+                    && caller.take_turn()
+                {
+                    return peer::forward(peer, request).await;
+                }
+                let cost = sandboxes::cost(request.body.len());
+                sandboxes::list(scope)?
+                    .charge(&caller.tenant, cost, cost)
+                    .await?;
+            }
+            (Some(caller), Access::Sandbox) if !caller.is_sandbox() => {
+                return Err(unauthorized("this route takes only the token of a sandbox"));
+            }
+            _ => {}
+        }
+        route
+            .run(&Self {
+                scope,
+                request,
+                route,
+                segment,
+                caller,
+            })
+            .await
+    }
+
+    pub fn caller(&self) -> Result<&Caller> {
+        self.caller
+            .as_deref()
+            .ok_or_else(|| unauthorized("this route needs a token"))
+    }
+
+    /// Runs `work` on the caller's data, and closes the connection that it may have opened.
+    pub async fn with_service<T>(
+        &self,
+        work: impl AsyncFnOnce(&Service) -> Result<T>,
+    ) -> Result<T> {
+        let caller = self.caller()?;
+        let service = self.scope.service(&caller.tenant, &caller.settings)?;
+        let outcome = work(&service).await;
+        service.database.close().await;
+        outcome
+    }
+
+    /// The identifier in the path.
+    pub fn id(&self) -> Result<Id> {
+        parse::segment(self.route.parameter().unwrap_or_default(), self.segment)
+    }
+}

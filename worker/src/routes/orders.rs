@@ -1,0 +1,61 @@
+//! Accounts, prices and market orders.
+
+use fencepost_service::Code::{AlreadyExists, InsufficientFunds, InsufficientHolding, NotFound};
+use fencepost_service::{Account, Command, Order, Price};
+
+use super::route::{Body, Query};
+use super::{Call, Group, Route};
+
+pub fn routes() -> Group {
+    let routes = vec![
+        Route::write::<_, Account>("POST /v1/accounts", "createAccount", |_, Body(body)| {
+            Ok(Command::create_account(body))
+        })
+        .about("Open an account.")
+        .creates()
+        .refuses(&[AlreadyExists]),
+        Route::new(
+            "GET /v1/accounts/{id}",
+            "getAccount",
+            async |call: &Call, ()| {
+                call.with_service(async |service| service.account(&call.id()?).await)
+                    .await
+            },
+        )
+        .about("Read an account's balance and holdings.")
+        .refuses(&[NotFound]),
+        Route::write::<_, Price>("PUT /v1/prices/{symbol}", "setPrice", |call, Body(body)| {
+            Ok(Command::set_price(call.id()?, body))
+        })
+        .about("Set the price at which orders are filled."),
+        Route::new(
+            "GET /v1/prices/{symbol}",
+            "getPrice",
+            async |call: &Call, ()| {
+                call.with_service(async |service| service.price(&call.id()?).await)
+                    .await
+            },
+        )
+        .about("Read a price.")
+        .refuses(&[NotFound]),
+        Route::write::<_, Order>("POST /v1/orders", "placeOrder", |_, Body(body)| {
+            Ok(Command::place_order(body))
+        })
+        .about("Buy or sell at the current price.")
+        .creates()
+        .refuses(&[InsufficientFunds, InsufficientHolding, NotFound]),
+        Route::new(
+            "GET /v1/orders",
+            "listOrders",
+            async |call: &Call, Query(query)| {
+                call.with_service(async |service| service.orders(&query).await)
+                    .await
+            },
+        )
+        .about("List orders, oldest first."),
+    ];
+    Group {
+        name: "Orders",
+        routes,
+    }
+}
