@@ -21,13 +21,27 @@ interface Connection {
   end(): Promise<void>;
 }
 
+/** Reads a URL as the Worker does: TLS, unless the host is loopback or the URL says otherwise. */
+function transport(url: string): { address: string; tls: boolean } {
+  const address = new URL(url);
+  const mode = [...address.searchParams].find(([name]) => /^ssl(-?mode)?$/i.test(name))?.[1];
+  const isLoopback = /^(localhost|127(\.\d+){3}|\[::1\])$/i.test(address.hostname);
+  address.search = "";
+  return { address: address.href, tls: mode ? !/^(disabled?|false)$/i.test(mode) : !isLoopback };
+}
+
 const DIALECTS = {
   postgres: {
     lock: "SELECT pg_advisory_lock(hashtext('fencepost_migrations'))",
     record: "INSERT INTO fencepost_migrations VALUES ($1)",
     async connect(url: string): Promise<Connection> {
       const { Client } = await import("pg");
-      const client = new Client({ connectionString: url, connectionTimeoutMillis: 30_000 });
+      const { address, tls } = transport(url);
+      const client = new Client({
+        connectionString: address,
+        ssl: tls,
+        connectionTimeoutMillis: 30_000,
+      });
       await client.connect();
       return client;
     },
@@ -38,7 +52,15 @@ const DIALECTS = {
     record: "INSERT INTO fencepost_migrations VALUES (?)",
     async connect(url: string): Promise<Connection> {
       const { createConnection } = await import("mysql2/promise");
-      return createConnection({ uri: url, multipleStatements: true, connectTimeout: 30_000 });
+      const { address, tls } = transport(url);
+      // Without TLS, an account's first login seals its password with a key that the server sends.
+      const security = tls ? { ssl: { verifyIdentity: true } } : { allowPublicKeyRetrieval: true };
+      return createConnection({
+        uri: address,
+        multipleStatements: true,
+        connectTimeout: 30_000,
+        ...security,
+      });
     },
     rows: (result: unknown) => (result as [{ name: string }[]])[0],
   },
