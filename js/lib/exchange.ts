@@ -4,21 +4,24 @@ import type { Fetch } from "./types.js";
 /** Node's codes for a request that never left. Other hosts do not tell that from a lost reply. */
 const NEVER_SENT = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"];
 
-/** One POST request, driven by `src/fetch.rs`. It rejects only with a `LockError`. */
+/** One POST request, driven by `src/fetch.rs`. Nothing here may throw into WebAssembly. */
 export class Exchange {
   status = 0;
+  /** The reply's value of the wanted header. */
+  header: string | undefined;
   readonly #fetch: Fetch | undefined;
   readonly #url: string;
   readonly #body: string;
+  readonly #wantedHeader: string;
   readonly #headers: Record<string, string> = {};
   #controller: AbortController | undefined;
-  #replyHeaders: Headers | undefined;
   #reader: ReadableStreamDefaultReader<Uint8Array> | undefined;
 
-  constructor(customFetch: Fetch | undefined, url: string, body: string) {
+  constructor(customFetch: Fetch | undefined, url: string, body: string, wantedHeader: string) {
     this.#fetch = customFetch;
     this.#url = url;
     this.#body = body;
+    this.#wantedHeader = wantedHeader;
   }
 
   setHeader(name: string, value: string): void {
@@ -50,10 +53,6 @@ export class Exchange {
     return (await this.#reader?.read().catch(() => undefined))?.value;
   }
 
-  header(name: string): string | null | undefined {
-    return this.#replyHeaders?.get(name);
-  }
-
   abort(): void {
     this.#reader?.cancel().catch(() => undefined);
     this.#controller?.abort();
@@ -71,8 +70,8 @@ export class Exchange {
       redirect: IS_WORKERD ? "manual" : "error",
       window: null,
     });
-    this.status = response.status;
-    this.#replyHeaders = response.headers;
+    this.status = Number(response.status);
+    this.header = response.headers.get(this.#wantedHeader)?.toString();
     return response;
   }
 }
@@ -82,9 +81,9 @@ function failure(url: string, thrown: unknown): LockError {
   // Node says only "fetch failed", and keeps the reason in the cause.
   const cause = (thrown instanceof Error && thrown.cause) || thrown;
   const { code, message } = Object(cause) as { code?: unknown; message?: unknown };
-  const reason = String(message || code || cause);
+  const reason = [message, code, cause].find((text) => text && typeof text === "string");
   return new LockError(
-    NEVER_SENT.includes(String(code)) ? "unavailable" : "outcome_unknown",
-    reason,
+    NEVER_SENT.includes(code as string) ? "unavailable" : "outcome_unknown",
+    String(reason ?? "fetch failed"),
   );
 }

@@ -13,7 +13,7 @@ extern "C" {
     type Exchange;
 
     #[wasm_bindgen(constructor)]
-    fn new(fetch: Option<&Function>, url: &str, body: &str) -> Exchange;
+    fn new(fetch: Option<&Function>, url: &str, body: &str, wanted_header: &str) -> Exchange;
     #[wasm_bindgen(method, js_name = setHeader)]
     fn set_header(this: &Exchange, name: &str, value: &str);
     #[wasm_bindgen(method)]
@@ -24,8 +24,8 @@ extern "C" {
     fn read(this: &Exchange) -> Promise;
     #[wasm_bindgen(method, getter)]
     fn status(this: &Exchange) -> u16;
-    #[wasm_bindgen(method)]
-    fn header(this: &Exchange, name: &str) -> Option<String>;
+    #[wasm_bindgen(method, getter)]
+    fn header(this: &Exchange) -> Option<String>;
     #[wasm_bindgen(method)]
     fn abort(this: &Exchange);
 
@@ -55,14 +55,20 @@ impl Fetch {
         request: Request,
         start: fn(&Exchange) -> Promise,
     ) -> Result<(Call, Response<JsValue>)> {
-        let call = Call(Exchange::new(self.0.as_ref(), &request.url, &request.body));
-        for (name, value) in &request.headers {
+        let Request { url, headers, body } = request;
+        let call = Call(Exchange::new(
+            self.0.as_ref(),
+            &url,
+            &body,
+            SYNC_TOKEN_HEADER,
+        ));
+        for (name, value) in &headers {
             call.0.set_header(name, value);
         }
         let response = Response {
             body: JsFuture::from(start(&call.0)).await.map_err(failure)?,
             status: call.0.status(),
-            sync_token: call.0.header(SYNC_TOKEN_HEADER),
+            sync_token: call.0.header(),
         };
         Ok((call, response))
     }

@@ -1,31 +1,37 @@
-use std::collections::BTreeSet;
-
 use crate::limits::{MOST_NAMES, check_name};
 use crate::{Error, Result};
 
 /// One lock name or several. They are taken once each and in sorted order, so that two callers
 /// cannot deadlock.
 #[derive(Clone, Debug)]
-pub struct Names(BTreeSet<String>);
+pub struct Names(Vec<String>);
 
 impl Names {
-    pub(super) fn checked(self) -> Result<BTreeSet<String>> {
+    pub(super) fn checked(self) -> Result<Vec<String>> {
         let count = self.0.len();
-        if !(1..=MOST_NAMES).contains(&count) {
+        // A set or a sort would add kilobytes to the npm package.
+        let mut sorted = Vec::new();
+        for name in self.0 {
+            check_name(&name)?;
+            if let Err(place) = sorted.binary_search(&name) {
+                sorted.insert(place, name);
+            }
+            if sorted.len() > MOST_NAMES {
+                break;
+            }
+        }
+        if !(1..=MOST_NAMES).contains(&sorted.len()) {
             return Err(Error::invalid(format!(
                 "a request takes from 1 to {MOST_NAMES} names, not {count}"
             )));
         }
-        self.0.iter().try_for_each(|name| check_name(name))?;
-        Ok(self.0)
+        Ok(sorted)
     }
 }
 
 impl<S: AsRef<str>> From<&[S]> for Names {
     fn from(names: &[S]) -> Self {
-        let mut set = BTreeSet::new();
-        set.extend(names.iter().map(|name| name.as_ref().into()));
-        Self(set)
+        Self(names.iter().map(|name| name.as_ref().into()).collect())
     }
 }
 

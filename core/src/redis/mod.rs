@@ -106,7 +106,7 @@ impl Redis {
 
     /// Runs one command.
     pub async fn command(&self, command: &[&str]) -> Result<Value> {
-        let reply = self.post(&[], command.into()).await?;
+        let reply = self.post(&[], json(command)).await?;
         self.result(reply)
     }
 
@@ -133,7 +133,7 @@ impl Redis {
     }
 
     async fn several(&self, path: &str, commands: &[&[&str]]) -> Result<Vec<Result<Value>>> {
-        match self.post(&[path], commands.into()).await? {
+        match self.post(&[path], json(commands)).await? {
             Value::Array(replies) => Ok(replies.into_iter().map(|r| self.result(r)).collect()),
             other => Err(Error::unreadable(self.result(other)?)),
         }
@@ -155,8 +155,8 @@ impl Redis {
     }
 
     /// The reply's JSON, which may still hold a command's error.
-    async fn post(&self, path: &[&str], body: Value) -> Result<Value> {
-        let request = self.request(path, body.to_string());
+    async fn post(&self, path: &[&str], body: String) -> Result<Value> {
+        let request = self.request(path, body);
         let response = self.within_timeout(self.http.post(request)).await?;
         if response.sync_token.is_some() {
             *lock(&self.sync_token) = response.sync_token;
@@ -189,4 +189,9 @@ impl Redis {
             Error::invalid(message)
         })
     }
+}
+
+/// A command, or a list of them, as a request's body.
+fn json(words: &[impl serde::Serialize]) -> String {
+    serde_json::to_string(words).unwrap_or_default()
 }

@@ -1,6 +1,6 @@
 use std::sync::OnceLock;
 
-use super::{Redis, Value};
+use super::{Redis, Value, json};
 use crate::Result;
 
 const KEY_LOCKING_LINE: &str = "#!lua flags=allow-key-locking\n";
@@ -34,9 +34,8 @@ impl Redis {
         let source = || format!("{first_line}{}", script.source);
         let digest = digest.get_or_init(|| sha1_smol::Sha1::from(source()).digest().to_string());
         let key_count = keys.len().to_string();
-        let command = |verb: &str, script: &str| -> Value {
-            [&[verb, script, &key_count], keys, args].concat().into()
-        };
+        let command =
+            |verb: &str, script: &str| json(&[&[verb, script, &key_count], keys, args].concat());
 
         let mut reply = self.post(&[], command("EVALSHA", digest)).await?;
         let error = reply["error"].as_str().unwrap_or_default();

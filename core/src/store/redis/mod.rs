@@ -28,7 +28,7 @@ async fn run(redis: &Redis, script: &Script, keys: &[&str], args: &[&str]) -> Re
     })?;
     let numbers = reply.as_array();
     let numbers = numbers.and_then(|list| list.iter().map(|item| item.as_i64()).collect());
-    numbers.ok_or_else(|| Error::unreadable(reply))
+    numbers.ok_or_else(|| Error::unreadable("it is not a list of whole numbers"))
 }
 
 /// Scripts answer with a negative number for "none".

@@ -1,6 +1,5 @@
 mod election;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
@@ -27,9 +26,8 @@ pub struct Redlock {
 impl Redlock {
     /// A lock over three or more separate databases. Replicas of one database do not count.
     pub fn new(nodes: Vec<Redis>) -> Result<Self> {
-        let mut urls = BTreeSet::new();
-        if let Some(twice) = nodes.iter().find(|node| !urls.insert(node.url())) {
-            let url = twice.url();
+        let urls = || nodes.iter().map(Redis::url);
+        if let Some(url) = urls().find(|&url| urls().filter(|&other| other == url).count() > 1) {
             return Err(Error::invalid(format!("the node {url} is given twice")));
         }
         let runtime = nodes.first().map(|node| node.runtime().clone());
