@@ -15,7 +15,7 @@ const EXPIRY_WATCHERS: u32 = 3;
 pub struct Pacing<'a> {
     runtime: &'a dyn Runtime,
     waking: Waking,
-    /// A grant made in the waiter's absence must be found before it runs out.
+    /// Short enough not to be overdue in a queue, and to find a grant before it runs out.
     longest_pause_ms: u64,
     misses: u32,
     races: u32,
@@ -29,7 +29,7 @@ impl<'a> Pacing<'a> {
         Self {
             runtime,
             waking,
-            longest_pause_ms: lease_ms / 2,
+            longest_pause_ms: lease_ms / 3,
             misses: 0,
             races: 0,
             joined: None,

@@ -17,6 +17,8 @@ use crate::store::{Attempt, Bid, Hint, Holder, Status};
 
 /// A waiter that has not been heard from for this long loses its place.
 pub const SILENCE_MS: u64 = 15_000;
+/// A waiter is overdue once it has been silent for half its lease, and for at least this long.
+pub const OVERDUE_MS: u64 = 500;
 /// How long an owner that left is ignored, in case the network repeats one of its acquires.
 pub const SHORT_TOMBSTONE_MS: u64 = 2_000;
 /// The same, for an owner that left with an acquire unanswered.
@@ -192,21 +194,25 @@ impl Step<'_> {
         }
     }
 
-    /// Drops what has run out. A grant that ran out unclaimed takes with it every waiter not heard
-    /// from since it was made, so that any number of dead waiters cost one lease.
+    /// Drops what has run out. A grant that runs out takes with it the waiters that were overdue by
+    /// then, which may have died with its holder. One that was never claimed takes every waiter not
+    /// heard from since it was made. So any number of dead clients cost one lease.
     fn expire(&mut self) {
         let now_ms = self.now_ms;
         let mut silent_until_ms = now_ms.saturating_sub(SILENCE_MS);
+        let mut ran_out_at_ms = 0;
         self.queue.grants.retain(|grant| {
             let live = grant.expires_at_ms > now_ms;
-            if let (false, Some(since_ms)) = (live, grant.unclaimed_since_ms) {
-                silent_until_ms = silent_until_ms.max(since_ms);
+            if !live {
+                silent_until_ms = silent_until_ms.max(grant.unclaimed_since_ms.unwrap_or(0));
+                ran_out_at_ms = ran_out_at_ms.max(grant.expires_at_ms);
             }
             live
         });
-        self.queue
-            .waiters
-            .retain(|w| w.heard_at_ms > silent_until_ms);
+        self.queue.waiters.retain(|waiter| {
+            let overdue_at_ms = waiter.heard_at_ms + OVERDUE_MS.max(waiter.lease_ms / 2);
+            waiter.heard_at_ms > silent_until_ms && overdue_at_ms > ran_out_at_ms
+        });
         self.queue
             .tombstones
             .retain(|stone| stone.until_ms > now_ms);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fencepost::platform::BoxFuture;
-use fencepost::queue::{Operation, Outcome, SILENCE_MS};
+use fencepost::queue::{OVERDUE_MS, Operation, Outcome, SILENCE_MS};
 use fencepost::store::{Attempt, Bid, Keeper, QueueHost, Waking};
 use fencepost::{Error, ErrorKind, Result, Runtime};
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,6 @@ use super::shelf::StoredQueue;
 
 /// An object keeps one queue, so its keeper needs no name for it.
 const NAME: &str = "";
-const HEARTBEAT_MS: u64 = SILENCE_MS / 3;
 
 #[derive(Serialize, Deserialize)]
 pub enum Message {
@@ -92,10 +91,12 @@ impl LockObject {
     async fn acquire(&self, bid: Bid, wait_ms: u64) -> Result<Outcome> {
         let received_ms = self.runtime.now_ms();
         let deadline_ms = received_ms + wait_ms;
+        // Often enough to be neither overdue nor silent.
+        let heartbeat_ms = (bid.lease_ms / 3).clamp(OVERDUE_MS / 2, SILENCE_MS / 3);
         while let left_ms @ 1.. = deadline_ms.saturating_sub(self.runtime.now_ms()) {
             let poll = Operation::Acquire(Bid {
                 enqueue: true,
-                patience_ms: left_ms.min(HEARTBEAT_MS),
+                patience_ms: left_ms.min(heartbeat_ms),
                 ..bid.clone()
             });
             if let Outcome::Attempt(Attempt::Granted { .. }) = self.keeper.apply(NAME, poll).await?

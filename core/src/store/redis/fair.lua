@@ -48,9 +48,16 @@ local function later_than(list, field, moment)
 end
 
 local function expire()
-  local silent_until = now_ms - SILENCE_MS
+  local silent_until, ran_out_at = now_ms - SILENCE_MS, 0
   for _, grant in ipairs(grants) do
-    if grant.expires_at <= now_ms then silent_until = math.max(silent_until, grant.unclaimed_since) end
+    if grant.expires_at <= now_ms then
+      silent_until = math.max(silent_until, grant.unclaimed_since)
+      ran_out_at = math.max(ran_out_at, grant.expires_at)
+    end
+  end
+  if ran_out_at > 0 then
+    for _, w in ipairs(waiters) do w.overdue_at = w.heard_at + math.max(OVERDUE_MS, math.floor(w.lease / 2)) end
+    waiters = later_than(waiters, 'overdue_at', ran_out_at)
   end
   grants = later_than(grants, 'expires_at', now_ms)
   waiters = later_than(waiters, 'heard_at', silent_until)

@@ -3,8 +3,8 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use super::{optional, run, unexpected_shape, wakeups};
 use crate::platform::{BoxFuture, BoxStream};
 use crate::queue::{
-    FENCE_MEMORY_MS, MOST_TOMBSTONES, MOST_WAITERS, Operation, Outcome, SHORT_TOMBSTONE_MS,
-    SILENCE_MS,
+    FENCE_MEMORY_MS, MOST_TOMBSTONES, MOST_WAITERS, OVERDUE_MS, Operation, Outcome,
+    SHORT_TOMBSTONE_MS, SILENCE_MS,
 };
 use crate::redis::{Redis, Script, Subscriptions};
 use crate::store::{Attempt, Hint, Holder, QueueHost, Status, Wakeup, Waking};
@@ -12,8 +12,9 @@ use crate::{Error, Mode, Result};
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
     Script::new(format!(
-        "local SILENCE_MS, SHORT_TOMBSTONE_MS, FENCE_MEMORY_MS, MOST_WAITERS, MOST_TOMBSTONES = \
-         {SILENCE_MS}, {SHORT_TOMBSTONE_MS}, {FENCE_MEMORY_MS}, {MOST_WAITERS}, {MOST_TOMBSTONES}\n{}",
+        "local SILENCE_MS, OVERDUE_MS, FENCE_MEMORY_MS = {SILENCE_MS}, {OVERDUE_MS}, {FENCE_MEMORY_MS}\n\
+         local SHORT_TOMBSTONE_MS, MOST_TOMBSTONES = {SHORT_TOMBSTONE_MS}, {MOST_TOMBSTONES}\n\
+         local MOST_WAITERS = {MOST_WAITERS}\n{}",
         include_str!("fair.lua")
     ))
 });
