@@ -1,10 +1,12 @@
 //! The lock client against every store, on real servers.
 
 mod conformance;
+mod differential;
 mod faults;
 mod interop;
 mod link;
 mod order;
+mod queue;
 mod redis_client;
 mod redis_faults;
 mod rig;
