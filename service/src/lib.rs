@@ -28,7 +28,7 @@ mod workload;
 
 pub use batch::{Batcher, Parcel, Receipt};
 pub use error::{Code, DatabaseError, Error, Result};
-pub use input::{Count, Decimal, Id, Metadata, Quantity, Time, Ttl, Whole};
+pub use input::{Count, Decimal, Id, Metadata, Quantity, Ticket, Time, Ttl, Whole, bearer_token};
 pub use page::{Cursor, Limit, Page, PageQuery};
 pub use pipeline::{Answer, HotKeys, Written};
 pub use sandbox::{NewSandbox, Sandbox, SandboxCaps, SandboxToken, Sandboxes};

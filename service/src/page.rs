@@ -1,5 +1,7 @@
 //! Lists. A cursor is the sort key of the last item, so writes between pages shift nothing.
 
+use std::fmt;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use fencepost::sql::{Row, Value};
@@ -36,14 +38,10 @@ pub struct PageQuery {
 }
 
 /// A place in a list.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cursor(Vec<Value>);
 
 impl Cursor {
-    fn encode(sort_key: &[Value]) -> String {
-        URL_SAFE_NO_PAD.encode(Json::from_iter(sort_key.iter().map(to_json)).to_string())
-    }
-
     fn decode(text: &str) -> Option<Self> {
         let parts: Vec<Json> = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(text).ok()?).ok()?;
         let values = parts.iter().map(|part| match part {
@@ -53,6 +51,13 @@ impl Cursor {
                 .map(Value::Int),
         });
         values.collect::<Option<_>>().map(Self)
+    }
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let sort_key = Json::from_iter(self.0.iter().map(to_json));
+        formatter.write_str(&URL_SAFE_NO_PAD.encode(sort_key.to_string()))
     }
 }
 
@@ -136,7 +141,8 @@ impl Service {
         let columns: Vec<_> = order.iter().map(|sort| sort.column()).collect();
         let tail = format!("ORDER BY {} LIMIT {}", columns.join(", "), limit + 1);
         let mut rows = self.rows(filter.read(listing.select, &tail)).await?.rows;
-        let next = (rows.len() > limit).then(|| Cursor::encode(&rows[limit - 1].0[..order.len()]));
+        let cursor_at = |row: &Row| Cursor(row.0[..order.len()].to_vec()).to_string();
+        let next = (rows.len() > limit).then(|| cursor_at(&rows[limit - 1]));
         rows.truncate(limit);
         Ok((rows, next))
     }

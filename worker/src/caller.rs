@@ -3,7 +3,9 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use fencepost_service::{Code, Error, Result, Sandbox, Sandboxes, Settings, Tenant, Time};
+use fencepost_service::{
+    Code, Error, Result, Sandbox, Sandboxes, Settings, Tenant, Time, bearer_token,
+};
 use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 
@@ -83,11 +85,6 @@ impl TokenHash {
         let matches = known.iter().map(|other| self.0.ct_eq(&other.0));
         matches.fold(Choice::from(0), |any, this| any | this).into()
     }
-}
-
-fn bearer_token(authorization: &str) -> Option<&str> {
-    let (scheme, token) = authorization.split_once([' ', '\t'])?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
 pub fn unauthorized(detail: &str) -> Error {

@@ -1,15 +1,19 @@
 //! Values that are valid once parsed. Their messages give the cause; whoever deserialises a whole
 //! body puts the field's path in front.
 
+mod bearer;
 mod decimal;
 mod id;
 mod metadata;
+mod ticket;
 mod time;
 mod whole;
 
+pub use bearer::bearer_token;
 pub use decimal::Decimal;
 pub use id::Id;
 pub use metadata::Metadata;
+pub use ticket::Ticket;
 pub use time::Time;
 pub use whole::{Count, Quantity, Ttl, Whole};
 

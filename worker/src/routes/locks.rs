@@ -1,19 +1,16 @@
 //! Fenced locks for any language, kept in Durable Objects.
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use fencepost::limits::{LONGEST_LEASE_MS, MOST_PERMITS, SHORTEST_LEASE_MS};
 use fencepost::queue::{Operation, Outcome};
 use fencepost::store::{Attempt, Bid};
 use fencepost_service::Code::{LeaseLost, LockBusy, OutcomeUnknown};
 use fencepost_service::limits::DEFAULT_WAIT_MS;
-use fencepost_service::{Error, Id, Result, Time, Whole};
+use fencepost_service::{Error, Id, Result, Ticket, Time, Whole};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::route::Body;
 use super::{Call, Group, Route};
-use crate::http::to_json;
 use crate::objects::lock::Message;
 
 const DEFAULT_LEASE_MS: u64 = 10_000;
@@ -97,39 +94,20 @@ struct Lease {
     expires_at: Time,
 }
 
+impl Lease {
+    fn new(ticket: Ticket, expires_at_ms: u64) -> Self {
+        Self {
+            lease: ticket.to_string(),
+            fence: ticket.fence,
+            expires_at: Time::from_ms(expires_at_ms as i64),
+        }
+    }
+}
+
 /// A lock that was given up.
 #[derive(Serialize, ToSchema)]
 struct Released {
     fence: u64,
-}
-
-/// What the text of a lease holds. It needs no signature, since it opens nothing beyond its tenant.
-#[derive(Serialize, Deserialize)]
-struct Ticket {
-    #[serde(rename = "o")]
-    owner: String,
-    #[serde(rename = "f")]
-    fence: u64,
-    #[serde(rename = "l")]
-    lease_ms: u64,
-}
-
-impl Ticket {
-    fn into_lease(self, expires_at_ms: u64) -> Lease {
-        Lease {
-            lease: URL_SAFE_NO_PAD.encode(to_json(&self)),
-            fence: self.fence,
-            expires_at: Time::from_ms(expires_at_ms as i64),
-        }
-    }
-
-    fn decode(text: &str) -> Result<Self> {
-        let json = URL_SAFE_NO_PAD.decode(text.trim()).unwrap_or_default();
-        let ticket = serde_json::from_slice::<Self>(&json).ok();
-        ticket
-            .filter(|ticket| ticket.lease_ms <= LONGEST_LEASE_MS)
-            .ok_or_else(|| Error::invalid("lease: is not the `lease` that an acquire gave"))
-    }
 }
 
 /// An operation of the queue protocol. Its form belongs to the `fencepost` crate.
@@ -174,12 +152,14 @@ async fn acquire(call: &Call<'_>, Body(asked): Body<AcquireLock>) -> Result<Leas
         Outcome::Attempt(Attempt::Granted {
             fence: Some(fence),
             valid_ms,
-        }) => Ok(Ticket {
-            owner,
-            fence,
-            lease_ms,
+        }) => {
+            let ticket = Ticket {
+                owner,
+                fence,
+                lease_ms,
+            };
+            Ok(Lease::new(ticket, sent_ms + valid_ms))
         }
-        .into_lease(sent_ms + valid_ms)),
         _ => Err(Error::new(
             LockBusy,
             format!("others held the lock for the whole wait of {wait_ms} ms"),
@@ -188,7 +168,7 @@ async fn acquire(call: &Call<'_>, Body(asked): Body<AcquireLock>) -> Result<Leas
 }
 
 async fn renew(call: &Call<'_>, Body(asked): Body<RenewLock>) -> Result<Lease> {
-    let ticket = Ticket::decode(&asked.lease)?;
+    let ticket = Ticket::parse(&asked.lease)?;
     let lease_ms = asked.lease_ms.map_or(ticket.lease_ms, |ms| ms.get() as u64);
     let renewal = Operation::Renew {
         owner: ticket.owner.clone(),
@@ -197,11 +177,11 @@ async fn renew(call: &Call<'_>, Body(asked): Body<RenewLock>) -> Result<Lease> {
     };
     let sent_ms = call.scope.runtime.now_ms();
     still_held(send(call, Message::Step(renewal)).await?)?;
-    Ok(ticket.into_lease(sent_ms + lease_ms))
+    Ok(Lease::new(ticket, sent_ms + lease_ms))
 }
 
 async fn release(call: &Call<'_>, Body(asked): Body<ReleaseLock>) -> Result<Released> {
-    let Ticket { owner, fence, .. } = Ticket::decode(&asked.lease)?;
+    let Ticket { owner, fence, .. } = Ticket::parse(&asked.lease)?;
     still_held(send(call, Message::Release { owner, fence }).await?)?;
     Ok(Released { fence })
 }
