@@ -11,7 +11,7 @@ export default defineConfig(
   // Tests run under Node, and hand functions to a browser.
   { languageOptions: { globals: { ...globals.node, ...globals.browser } } },
   {
-    files: ["**/*.ts"],
+    files: ["**/*.{ts,tsx}"],
     extends: [typescript.configs.strict],
     rules: { "@typescript-eslint/explicit-module-boundary-types": "error" },
   },

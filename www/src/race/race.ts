@@ -1,0 +1,85 @@
+import { Failure } from "../api/http.ts";
+import { Sandbox } from "../api/sandbox.ts";
+import { keysOf, SCENARIOS } from "../scenarios/index.ts";
+import type { Audit } from "../scenarios/scenario.ts";
+import type { Settings } from "../settings.ts";
+import { type Figures, measure } from "./figures.ts";
+import { inOrder, type Lane, toLane } from "./lane.ts";
+import { findPair, type Pair } from "./pair.ts";
+import { judge, type Verdict } from "./verdict.ts";
+
+/** A race as far as it has got. */
+export interface Race {
+  settings: Settings;
+  token: string;
+  lanes: Lane[];
+  result?: Result;
+}
+
+export interface Result {
+  verdict: Verdict;
+  audit: Audit;
+  figures: Figures;
+  pair: Pair | undefined;
+}
+
+export type FinishedRace = Required<Race>;
+
+/** Opens a sandbox, sends every client's request at once, and reads the final state back. */
+export async function runRace(
+  settings: Settings,
+  signal: AbortSignal,
+  onProgress: (race: Race) => void,
+): Promise<FinishedRace> {
+  const { strategy, database, work_ms, lease_ms, wait_ms, instances } = settings;
+  const scenario = SCENARIOS[settings.scenario];
+  const keys = keysOf(settings);
+  const sandbox = await Sandbox.open(
+    { strategy, database, work_ms, lease_ms, wait_ms, instances },
+    signal,
+  );
+  for (const call of keys.flatMap((key) => scenario.prepare(key, settings))) {
+    await sandbox.call(call);
+  }
+
+  const clients = Array.from({ length: settings.clients }, (_, index) => {
+    // Neighbours share a key, because a volley puts them on different instances.
+    const couple = Math.floor(index / 2);
+    const key = keys[couple % keys.length] ?? "";
+    const turn = 2 * Math.floor(couple / keys.length) + (index % 2);
+    return { key, call: scenario.request(key, turn, index + 1) };
+  });
+  let race: Race = { settings, token: sandbox.token, lanes: [] };
+  for await (const answer of sandbox.volley(clients.map(({ call }) => call))) {
+    const client = clients[answer.index];
+    if (!client || [400, 401, 429].includes(answer.status)) {
+      throw Failure.refusal(answer.status, answer.body.detail);
+    }
+    race = { ...race, lanes: [...race.lanes, toLane(client.key, client.call, answer)] };
+    onProgress(race);
+  }
+
+  const lanes = inOrder(race.lanes);
+  const acceptedFor = (key: string): Lane[] =>
+    lanes.filter((lane) => lane.key === key && lane.outcome === "accepted");
+  const accepted = new Map(keys.map((key) => [key, acceptedFor(key)]));
+  const audit = await scenario.audit(sandbox, accepted, settings);
+  const pair = findPair(lanes, scenario, strategy);
+  return {
+    ...race,
+    lanes,
+    result: { verdict: judge(audit, lanes), audit, figures: measure(lanes), pair },
+  };
+}
+
+/** What "Save as JSON" keeps of a race. The sandbox's token stays out. */
+export function record({ settings, lanes, result }: FinishedRace): object {
+  return {
+    settings,
+    verdict: result.verdict,
+    checks: result.audit.checks,
+    state: result.audit.state,
+    figures: result.figures,
+    requests: lanes.map(({ call, answer }) => ({ request: call, ...answer })),
+  };
+}

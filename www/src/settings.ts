@@ -1,0 +1,114 @@
+// The controls' values: as typed (a draft, which the URL mirrors), and as checked.
+
+import type { Catalogue, Database, Strategy } from "./api/types.ts";
+import { sentence, whole } from "./format.ts";
+
+const DEFAULTS = {
+  scenario: "stock",
+  strategy: "none",
+  database: "d1",
+  clients: "30",
+  stock: "20",
+  work_ms: "40",
+  lease_ms: "",
+  wait_ms: "10000",
+  instances: "2",
+  keys: "hot",
+  name: "",
+};
+
+export type Draft = typeof DEFAULTS;
+export type Field = keyof Draft;
+export type Problems = Partial<Record<Field, string>>;
+
+export interface Settings {
+  scenario: "stock" | "chair" | "orders";
+  strategy: string;
+  database: Database;
+  clients: number;
+  stock: number;
+  work_ms: number;
+  /** The strategy's own, if undefined. */
+  lease_ms: number | undefined;
+  wait_ms: number;
+  instances: number;
+  keys: "hot" | "spread";
+  /** What is contended for. The scenario's own name for it, if empty. */
+  name: string;
+}
+
+export const DATABASES: Record<Database, string> = {
+  d1: "D1",
+  postgres: "PostgreSQL",
+  mysql: "MySQL",
+};
+
+const FIELDS = Object.keys(DEFAULTS) as Field[];
+
+export function fromQuery(query: string): Draft {
+  const parameters = new URLSearchParams(query);
+  const draft = { ...DEFAULTS };
+  for (const field of FIELDS) {
+    const value = parameters.get(field)?.trim();
+    if (value) draft[field] = field === "name" ? value : value.toLowerCase();
+  }
+  return draft;
+}
+
+export function toQuery(draft: Draft): string {
+  const isShown = (field: Field): boolean =>
+    field === "scenario" || field === "strategy" || draft[field] !== DEFAULTS[field];
+  return `?${new URLSearchParams(FIELDS.filter(isShown).map((field) => [field, draft[field]]))}`;
+}
+
+/** The preferred database if the strategy can run on it, or else one that it can. */
+export function databaseFor(strategy: Strategy | undefined, preferred: Database): Database {
+  return strategy?.databases.includes(preferred)
+    ? preferred
+    : (strategy?.databases[0] ?? preferred);
+}
+
+export function whyUnavailable(strategy: Strategy): string | undefined {
+  return strategy.reason === null ? undefined : sentence(strategy.reason);
+}
+
+/** The settings are meaningful only in the fields that have no problem. */
+export function check(
+  draft: Draft,
+  catalogue: Catalogue | undefined,
+): { settings: Settings; problems: Problems } {
+  const problems: Problems = {};
+  const choice = <Value extends string>(field: Field, choices: Value[]): Value => {
+    if (choices.includes(draft[field] as Value)) return draft[field] as Value;
+    problems[field] = `“${draft[field]}” is not one of ${choices.join(", ")}.`;
+    return DEFAULTS[field] as Value;
+  };
+  const integer = (field: Field, least: number, most: number): number => {
+    const text = draft[field].normalize("NFKC").trim();
+    const isWhole = /^(\d+|\d{1,3}([, ]\d{3})+)$/.test(text);
+    const value = Number(text.replace(/[, ]/g, ""));
+    if (isWhole && value >= least && value <= most) return value;
+    problems[field] = `“${text}” is not a whole number from ${least} to ${whole(most)}.`;
+    return Number(DEFAULTS[field]);
+  };
+  const scenario = choice("scenario", ["stock", "chair", "orders"]);
+  const strategies = catalogue?.items ?? [];
+  const strategy = choice(
+    "strategy",
+    catalogue ? strategies.map(({ name }) => name) : [draft.strategy],
+  );
+  const settings: Settings = {
+    scenario,
+    strategy,
+    database: choice("database", Object.keys(DATABASES) as Database[]),
+    clients: integer("clients", 2, 500),
+    stock: scenario === "stock" ? integer("stock", 1, 500) : Number(DEFAULTS.stock),
+    work_ms: integer("work_ms", 0, 1000),
+    lease_ms: draft.lease_ms.trim() ? integer("lease_ms", 10, 120_000) : undefined,
+    wait_ms: integer("wait_ms", 0, 120_000),
+    instances: Math.min(Number(choice("instances", ["1", "2"])), catalogue?.instances ?? 2),
+    keys: choice("keys", ["hot", "spread"]),
+    name: draft.name.trim(),
+  };
+  return { settings, problems };
+}
