@@ -21,6 +21,9 @@ export class TcpProxy {
   /** While set, new connections are reset. */
   isRefusing = false;
   connectionsAccepted = 0;
+  connectionsOpen = 0;
+  /** Sees the bytes that clients send, as they arrive. */
+  onRequest: ((request: Buffer) => void) | undefined;
   readonly #sockets = new Set<Socket>();
   readonly #listener = createServer({ noDelay: true, allowHalfOpen: true });
   #dropsReplyTo: Matcher | undefined;
@@ -70,9 +73,12 @@ export class TcpProxy {
   #accept(client: Socket, port: number): void {
     if (this.isRefusing) return void client.resetAndDestroy();
     this.connectionsAccepted += 1;
+    this.connectionsOpen += 1;
     const server = connect({ port, host: "127.0.0.1", noDelay: true, allowHalfOpen: true });
+    server.on("close", () => (this.connectionsOpen -= 1));
     const gates = { requests: Promise.resolve(), replies: Promise.resolve() };
     client.on("data", (request: Buffer) => {
+      this.onRequest?.(request);
       const hold = this.#holds;
       if (hold?.matches(request)) gates[hold.direction] = hold.start();
       if (!this.#dropsReplyTo?.(request)) return;

@@ -24,6 +24,8 @@ export interface WorkerOptions {
   state?: string;
   /** False leaves a new D1 empty. */
   migrate?: boolean;
+  /** A module that runs in each isolate before the Worker does. It also turns the inspector on. */
+  prelude?: string;
 }
 
 // Miniflare does not tell which process it started.
@@ -135,6 +137,7 @@ export class Worker {
       host: "127.0.0.1",
       port,
       cf: false,
+      inspectorPort: this.#options.prelude === undefined ? undefined : 0,
       logRequests: false,
       resourcePersistencePath: join(this.#state, "v3"),
       unsafeTriggerHandlers: true,
@@ -161,6 +164,7 @@ async function isolates(options: WorkerOptions, ports: number[]): Promise<V4Work
       name,
       modulesRoot: join(main, ".."),
       modules: [
+        ...(options.prelude === undefined ? [] : preceding(main, options.prelude)),
         { type: "ESModule", path: main },
         { type: "CompiledWasm", path: join(main, "../index_bg.wasm") },
       ],
@@ -181,4 +185,13 @@ async function isolates(options: WorkerOptions, ports: number[]): Promise<V4Work
     { ...first, serviceBindings: { PEER: "peer" } },
     { ...isolate("peer", "b", ports[1]), durableObjects, assets: undefined },
   ];
+}
+
+/** An entry module that runs `prelude` and then stands for `main`. */
+function preceding(main: string, prelude: string) {
+  const entry = `import "./prelude.js"; export * from "./index.js"; export { default } from "./index.js";`;
+  return [
+    { type: "ESModule", path: join(main, "../entry.js"), contents: entry },
+    { type: "ESModule", path: join(main, "../prelude.js"), contents: prelude },
+  ] as const;
 }

@@ -1,0 +1,62 @@
+import { once } from "node:events";
+
+import type { Worker } from "../../tests/support/index.ts";
+
+/** The totals of `bench/workers/meter.ts`. */
+export interface Reading {
+  roundTrips: number;
+  rowsRead: number;
+  wasmBytes: number;
+}
+
+/** Looks into an isolate that was started with the meter as its prelude, through V8's inspector. */
+export class Meter {
+  readonly #socket: WebSocket;
+  readonly #pending = new Map<number, (reply: { result?: unknown; error?: unknown }) => void>();
+  #calls = 0;
+
+  private constructor(socket: WebSocket) {
+    this.#socket = socket;
+    socket.addEventListener("message", ({ data }) => {
+      const reply = JSON.parse(data);
+      this.#pending.get(reply.id)?.(reply);
+      this.#pending.delete(reply.id);
+    });
+  }
+
+  static async attach(worker: Worker): Promise<Meter> {
+    const inspector = await worker.miniflare.getInspectorURL();
+    const socket = new WebSocket(new URL("/core:user:first", inspector));
+    await once(socket, "open");
+    return new Meter(socket);
+  }
+
+  async read(): Promise<Reading> {
+    const expression = { expression: "readMeter()", contextId: 1, returnByValue: true };
+    return (await this.call<{ result: { value: Reading } }>("Runtime.evaluate", expression)).result
+      .value;
+  }
+
+  /** The JavaScript heap and its buffers, with the garbage that has not been collected yet. */
+  async heapBytes(): Promise<number> {
+    const heap =
+      await this.call<Record<"usedSize" | "embedderHeapUsedSize" | "backingStorageSize", number>>(
+        "Runtime.getHeapUsage",
+      );
+    return heap.usedSize + heap.embedderHeapUsedSize + heap.backingStorageSize;
+  }
+
+  async call<Result>(method: string, params: object = {}): Promise<Result> {
+    const id = ++this.#calls;
+    this.#socket.send(JSON.stringify({ id, method, params }));
+    const reply = await new Promise<{ result?: unknown; error?: unknown }>((resolve) =>
+      this.#pending.set(id, resolve),
+    );
+    if (reply.error) throw new Error(`${method} failed: ${JSON.stringify(reply.error)}`);
+    return reply.result as Result;
+  }
+
+  async stop(): Promise<void> {
+    this.#socket.close();
+  }
+}
