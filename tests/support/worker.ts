@@ -26,6 +26,8 @@ export interface WorkerOptions {
   migrate?: boolean;
   /** A module that runs in each isolate before the Worker does. It also turns the inspector on. */
   prelude?: string;
+  /** Has the last word on what Miniflare is told about each isolate. */
+  adjust?: (isolate: V4WorkerOptions) => V4WorkerOptions;
 }
 
 // Miniflare does not tell which process it started.
@@ -133,6 +135,7 @@ export class Worker {
   async #configuration(): Promise<MiniflareOptions> {
     const { convertV4MiniflareOptions } = await import("miniflare");
     const [port, ...directPorts] = this.#ports;
+    const { adjust = (isolate) => isolate } = this.#options;
     return convertV4MiniflareOptions({
       host: "127.0.0.1",
       port,
@@ -146,7 +149,7 @@ export class Worker {
         this.logs.push(message);
         if (process.env.SHOW_LOGS) console.error(message);
       },
-      workers: await isolates(this.#options, directPorts),
+      workers: (await isolates(this.#options, directPorts)).map(adjust),
     });
   }
 }
