@@ -9,6 +9,7 @@ use fencepost_service::{
 use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 
+use crate::routes::Access;
 use crate::sandboxes;
 use crate::scope::Scope;
 
@@ -52,22 +53,31 @@ impl Caller {
         self.has_two_instances && self.is_peers_turn.replace(!self.is_peers_turn.get())
     }
 
-    /// The caller that an `Authorization` header stands for.
-    pub async fn authenticate(scope: &Scope, authorization: Option<&str>) -> Result<Rc<Self>> {
+    /// The caller that an `Authorization` header stands for, on a route with this access.
+    pub async fn authenticate(
+        scope: &Scope,
+        authorization: Option<&str>,
+        access: Access,
+    ) -> Result<Rc<Self>> {
         let token = bearer_token(authorization.unwrap_or_default())
             .ok_or_else(|| unauthorized("send the header Authorization: Bearer TOKEN"))?;
         let (hash, config) = (TokenHash::of(token), &scope.config);
-        if hash.is_among(&config.api_tokens) {
-            config.deployment.clone()
-        } else if token.starts_with(Sandboxes::TOKEN_PREFIX) {
-            sandboxes::find(scope, token, hash).await
-        } else if config.api_tokens.is_empty() {
-            Err(unauthorized(
-                "API_TOKEN is not configured, so the deployment's data is closed",
-            ))
-        } else {
-            Err(unauthorized("the token is wrong"))
-        }
+        let is_api_token = hash.is_among(&config.api_tokens);
+        let is_locks_token = hash.is_among(&config.locks_tokens);
+        let refusal = match access {
+            Access::Token | Access::Locks if is_api_token => return config.deployment.clone(),
+            Access::Locks if is_locks_token => return config.deployment.clone(),
+            _ if token.starts_with(Sandboxes::TOKEN_PREFIX) => {
+                return sandboxes::find(scope, token, hash).await;
+            }
+            Access::Sandbox => "this route takes only the token of a sandbox",
+            _ if is_locks_token => "LOCKS_TOKEN opens only /v1/locks",
+            _ if config.api_tokens.is_empty() => {
+                "API_TOKEN is not configured, so the deployment's data is closed"
+            }
+            _ => "the token is wrong",
+        };
+        Err(unauthorized(refusal))
     }
 }
 

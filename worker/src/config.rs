@@ -21,7 +21,8 @@ const LONGEST_WAIT_MS: u64 = 25_000;
 
 pub struct Config {
     pub api_tokens: Vec<TokenHash>,
-    /// Whom the API tokens stand for, or why its settings cannot be used.
+    pub locks_tokens: Vec<TokenHash>,
+    /// Whom those tokens stand for, or why its settings cannot be used.
     pub deployment: Result<Rc<Caller>>,
     /// `None` while sandboxes are off.
     pub sandboxes: Option<SandboxCaps>,
@@ -52,15 +53,11 @@ impl Config {
 
     fn read(vars: Vars) -> Result<Self> {
         let backends = Configured::read(vars)?;
-        let tokens = ["API_TOKEN", "API_TOKEN_NEXT"].map(|name| vars.text(name));
         let subrequest_limit =
             vars.number("SUBREQUEST_LIMIT", DEFAULT_SUBREQUEST_LIMIT..=10_000_000)?;
         Ok(Self {
-            api_tokens: tokens
-                .iter()
-                .flatten()
-                .map(|token| TokenHash::of(token))
-                .collect(),
+            api_tokens: read_tokens(vars, ["API_TOKEN", "API_TOKEN_NEXT"]),
+            locks_tokens: read_tokens(vars, ["LOCKS_TOKEN", "LOCKS_TOKEN_NEXT"]),
             deployment: read_settings(vars, &backends)
                 .map(Caller::deployment)
                 .map(Rc::new),
@@ -68,11 +65,16 @@ impl Config {
             backends,
             peer: vars.binding("PEER"),
             instance: vars.text("INSTANCE").unwrap_or_else(|| "a".into()),
-            cors: AllowList::new(&vars.list("CORS_ORIGINS")),
+            cors: AllowList::read(vars)?,
             log_requests: vars.flag("LOG_REQUESTS")?.unwrap_or(true),
             subrequest_limit: subrequest_limit.unwrap_or(DEFAULT_SUBREQUEST_LIMIT) as u32,
         })
     }
+}
+
+fn read_tokens(vars: Vars, names: [&str; 2]) -> Vec<TokenHash> {
+    let tokens = names.into_iter().filter_map(|name| vars.text(name));
+    tokens.map(|token| TokenHash::of(&token)).collect()
 }
 
 fn read_settings(vars: Vars, backends: &Configured) -> Result<Settings> {
@@ -114,7 +116,8 @@ fn safe_strategy(name: &str) -> Result<Strategy> {
     match name.parse::<Strategy>() {
         Ok(strategy) if strategy.is_safe() => Ok(strategy),
         Ok(_) => Err(Error::unavailable(format!(
-            "the variable STRATEGY is \"{name}\", which is unsafe and only for sandboxes: choose {choices}"
+            "the variable STRATEGY is \"{name}\", which is unsafe and only for sandboxes: \
+             choose {choices}"
         ))),
         Err(_) => Err(vars::wrong("STRATEGY", &choices, name)),
     }

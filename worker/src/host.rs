@@ -8,7 +8,7 @@ use wasm_bindgen::prelude::*;
 use worker::Context;
 use worker::js_sys::futures::JsFuture;
 use worker::js_sys::{self, Object, Reflect};
-use worker::web_sys::{Headers, RequestInit, Response};
+use worker::web_sys::{AbortSignal, Headers, RequestInit, Response};
 use worker::worker_sys::Fetcher;
 
 /// The runtime of one request. Its background tasks outlive the reply, and a disconnect.
@@ -77,6 +77,15 @@ pub async fn fetch(to: &Fetcher, target: &str, init: Object) -> Result<Response,
     let url = format!("https://fencepost{target}");
     let sent = to.fetch_with_str_and_init(&url, init.unchecked_ref::<RequestInit>())?;
     Ok(JsFuture::from(sent).await?.unchecked_into())
+}
+
+pub async fn aborted(signal: &AbortSignal) {
+    if !signal.aborted() {
+        let abort = js_sys::Promise::new(&mut |resolve, _| {
+            drop(signal.add_event_listener_with_callback("abort", &resolve));
+        });
+        drop(JsFuture::from(abort).await);
+    }
 }
 
 /// Awaits the promise that `text()` gave.

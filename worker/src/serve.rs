@@ -35,6 +35,7 @@ pub async fn serve(request: Request, env: Env, runtime: Arc<dyn Runtime>) -> Rep
         source: host::header(&headers, peer::FORWARDED_HEADER)
             .map_or(Source::Caller, |_| Source::Peer),
         body: String::new(),
+        hang_up: request.signal(),
     };
     let mut reply = match read_body(&request, &headers).await {
         Ok(body) => {

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use fencepost_service::{Error, Result};
 use wasm_bindgen::{JsCast, JsValue};
 use worker::Env;
-use worker::js_sys::JSON;
+use worker::js_sys::JsString;
 
 use crate::host;
 
@@ -17,12 +17,10 @@ impl Vars<'_> {
         host::field(self.0, name).map(JsValue::unchecked_into)
     }
 
-    /// Blank counts as not set. Numbers and booleans, which `wrangler.toml` allows, become text.
+    /// Blank counts as not set. The numbers, booleans and arrays of `wrangler.toml` become text.
     pub fn text(self, name: &str) -> Option<String> {
         let value = host::field(self.0, name)?;
-        let text = value
-            .as_string()
-            .or_else(|| JSON::stringify(&value).ok()?.as_string())?;
+        let text = String::from(JsString::from("").concat(&value));
         Some(text.trim().to_owned()).filter(|text| !text.is_empty())
     }
 

@@ -48,7 +48,9 @@ fn check(value: &Value, min: i64, max: i64) -> Result<i64, String> {
 impl<const MIN: i64, const MAX: i64> utoipa::PartialSchema for Whole<MIN, MAX> {
     fn schema() -> RefOr<Schema> {
         let integer = ObjectBuilder::new().schema_type(Type::Integer);
-        integer.minimum(Some(MIN)).maximum(Some(MAX)).into()
+        // utoipa keeps an integer bound in an isize, which has 32 bits on wasm32.
+        let (min, max) = (MIN as f64, MAX as f64);
+        integer.minimum(Some(min)).maximum(Some(max)).into()
     }
 }
 

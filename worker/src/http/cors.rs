@@ -1,6 +1,9 @@
 //! Which other sites' pages may call the API.
 
+use fencepost_service::Result;
+
 use super::Reply;
+use crate::vars::{self, Vars};
 
 const ALLOWED_HEADERS: &str = "authorization, content-type, idempotency-key, x-request-id";
 const EXPOSED_HEADERS: &str = "idempotent-replayed, retry-after, server-timing, x-request-id";
@@ -10,14 +13,10 @@ const PREFLIGHT_LIFE_SECONDS: &str = "7200";
 pub struct AllowList(Vec<String>);
 
 impl AllowList {
-    /// Browsers send an origin in lower case and without the slash that people copy with it.
-    pub fn new(origins: &[String]) -> Self {
-        Self(
-            origins
-                .iter()
-                .map(|origin| origin.trim_end_matches('/').to_ascii_lowercase())
-                .collect(),
-        )
+    pub fn read(vars: Vars) -> Result<Self> {
+        let entries = vars.list("CORS_ORIGINS");
+        let origins = entries.iter().map(|entry| origin(entry));
+        origins.collect::<Result<_>>().map(Self)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -41,6 +40,17 @@ impl AllowList {
             _ => reply,
         }
     }
+}
+
+/// Browsers send an origin in lower case and without the slash that people copy with it.
+fn origin(entry: &str) -> Result<String> {
+    let origin = entry.trim_end_matches('/').to_ascii_lowercase();
+    let host = origin.split_once("://").map(|(_, host)| host);
+    if origin == "*" || host.is_some_and(|host| !host.contains(['/', '*'])) {
+        return Ok(origin);
+    }
+    let expected = "* or origins such as https://shop.example";
+    Err(vars::wrong("CORS_ORIGINS", expected, entry))
 }
 
 /// The answer to `OPTIONS`. It permits nothing until [`AllowList::grant`] adds the origin.

@@ -2,14 +2,14 @@
 
 use std::pin::pin;
 
+use fencepost_service::{Code, Error, Result};
 use futures_util::{Stream, StreamExt, stream};
 use wasm_bindgen::{JsCast, JsValue};
 use worker::js_sys::futures::JsFuture;
 use worker::js_sys::{Reflect, Uint8Array};
-use worker::web_sys::{Headers, ReadableStream, ReadableStreamDefaultReader, Request};
+use worker::web_sys::{AbortSignal, Headers, ReadableStream, ReadableStreamDefaultReader, Request};
 
 use crate::host;
-use fencepost_service::{Code, Error, Result};
 
 /// Holds a full import whose every identifier is 200 characters of four bytes each.
 const MAX_BODY_BYTES: usize = 2 * 1024 * 1024;
@@ -24,6 +24,8 @@ pub struct Incoming {
     pub idempotency_key: Option<String>,
     pub source: Source,
     pub body: String,
+    /// Aborts when the caller hangs up.
+    pub hang_up: AbortSignal,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -2,23 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use fencepost_service::{Code, Id, Time, Trace};
+use fencepost_service::{Code, Id, Movement, Trace};
 use serde_json::{Value, json};
 
 use super::Schemas;
 use crate::http::{PROBLEM_JSON, Problem};
 use crate::routes::{self, Access, Route};
 
-const ABOUT: &str = "Stock that is never oversold, seats that are never double-booked, accounts that \
-    are never overdrawn, and fenced locks. Send JSON with `Authorization: Bearer TOKEN`. An unknown \
-    field or query parameter is refused. After a 503, wait for `Retry-After` and send the request again.";
+const ABOUT: &str = "Stock that is never oversold, seats that are never double-booked, accounts \
+    that are never overdrawn, and fenced locks. Send JSON with `Authorization: Bearer TOKEN`. An \
+    unknown field or query parameter is refused. After a 503, wait for `Retry-After` and send the \
+    request again with the same `Idempotency-Key`.";
 const IDEMPOTENCY: &str = "For 7 days, a repeat of a write that took effect gets the first answer \
     again and has no second effect.";
 
 pub fn document() -> Value {
     let mut schemas = Schemas::default();
-    // Query parameters refer to it, and do not add what they refer to.
-    schemas.refer::<Time>();
+    // utoipa does not gather the type of a page's items.
+    schemas.refer::<Movement>();
     let mut paths = json!({});
     for group in routes::table() {
         for route in &group.routes {
@@ -31,7 +32,11 @@ pub fn document() -> Value {
         .map(|group| json!({ "name": group.name }));
     json!({
         "openapi": "3.1.0",
-        "info": { "title": "Fencepost API", "version": env!("CARGO_PKG_VERSION"), "description": ABOUT },
+        "info": {
+            "title": "Fencepost API",
+            "version": env!("CARGO_PKG_VERSION"),
+            "description": ABOUT,
+        },
         "tags": Value::from_iter(tags),
         "paths": paths,
         "components": {
@@ -50,7 +55,7 @@ fn operation(route: &Route, tag: &str, schemas: &mut Schemas) -> Value {
     operation["description"] = description.into();
     operation["security"] = match route.access {
         Access::Open => json!([]),
-        Access::Token | Access::Sandbox => json!([{ "token": [] }]),
+        _ => json!([{ "token": [] }]),
     };
     let id = schemas.refer::<Id>();
     let in_path = route
@@ -60,7 +65,14 @@ fn operation(route: &Route, tag: &str, schemas: &mut Schemas) -> Value {
         .as_array()
         .cloned()
         .unwrap_or_default();
-    let in_header = route.is_write.then(|| json!({ "name": "Idempotency-Key", "in": "header", "description": IDEMPOTENCY, "schema": id }));
+    let in_header = route.is_write.then(|| {
+        json!({
+            "name": "Idempotency-Key",
+            "in": "header",
+            "description": IDEMPOTENCY,
+            "schema": id,
+        })
+    });
     operation["parameters"] = in_path
         .into_iter()
         .chain(in_query)

@@ -16,7 +16,8 @@ pub fn render(document: &Value) -> String {
     format!(
         "<!doctype html><html lang='en'><meta charset='utf-8'>\
          <meta name='viewport' content='width=device-width, initial-scale=1'>\
-         <link rel='icon' href='data:,'><title>{title}</title><style>{STYLE}</style><main><h1>{title}</h1><p>{description}</p>\
+         <link rel='icon' href='data:,'><title>{title}</title><style>{STYLE}</style>\
+         <main><h1>{title}</h1><p>{description}</p>\
          <nav>{links}<a href='#Types'>Types</a><a href='/openapi.json'>openapi.json</a></nav>\
          {sections}<h2 id='Types'>Types</h2>{types}</main></html>"
     )
@@ -46,7 +47,8 @@ fn route(method: &str, path: &str, operation: &Value) -> String {
         row(status, content(reply).unwrap_or(&Value::Null), reply)
     });
     format!(
-        "<details><summary><code><b>{}</b> {path}</code> <span>{}</span></summary><p>{}</p>{}{}{}</details>",
+        "<details><summary><code><b>{}</b> {path}</code> <span>{}</span></summary>\
+         <p>{}</p>{}{}{}</details>",
         method.to_ascii_uppercase(),
         prose(&operation["summary"]),
         prose(&operation["description"]),

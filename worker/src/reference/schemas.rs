@@ -53,6 +53,7 @@ impl Schemas {
     fn request_body(&self, name: &str, reference: Value) -> Value {
         let schema = json!(self.0.get(name));
         let required = schema.get("required").is_some() || schema.get("oneOf").is_some();
-        json!({ "requestBody": { "required": required, "content": { JSON: { "schema": reference } } } })
+        let content = json!({ JSON: { "schema": reference } });
+        json!({ "requestBody": { "required": required, "content": content } })
     }
 }

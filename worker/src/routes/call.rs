@@ -25,46 +25,38 @@ impl<'a> Call<'a> {
         route: &'static Route,
         segment: &'a str,
     ) -> Result<Reply> {
-        if request.source == Source::Volley && route.access != Access::Token {
-            return Err(Error::invalid(format!(
-                "path: a volley cannot call {}",
-                route.path
-            )));
+        let reaches_data = matches!(route.access, Access::Token | Access::Locks);
+        if request.source == Source::Volley && !reaches_data {
+            let detail = format!("path: a volley cannot call {}", route.path);
+            return Err(Error::invalid(detail));
         }
+        let authorization = request.authorization.as_deref();
         let caller = match route.access {
             Access::Open => None,
-            _ => Some(Caller::authenticate(scope, request.authorization.as_deref()).await?),
+            access => Some(Caller::authenticate(scope, authorization, access).await?),
         };
-        match (&caller, route.access) {
-            (Some(caller), Access::Token)
-                if caller.is_sandbox() && request.source != Source::Volley =>
+        if let Some(caller) = caller.as_ref().filter(|caller| caller.is_sandbox())
+            && reaches_data
+            && request.source != Source::Volley
+        {
+            if let Some(peer) = &scope.config.peer
+                && route.is_write
+                && request.source == Source::Caller
+                && caller.take_turn()
             {
-                if let Some(peer) = &scope.config.peer
-                    && route.is_write
-                    && request.source == Source::Caller
-                    && caller.take_turn()
-                {
-                    return peer::forward(peer, request).await;
-                }
-                let cost = sandboxes::cost(request.body.len());
-                sandboxes::list(scope)?
-                    .charge(&caller.tenant, cost, cost)
-                    .await?;
+                return peer::forward(peer, request).await;
             }
-            (Some(caller), Access::Sandbox) if !caller.is_sandbox() => {
-                return Err(unauthorized("this route takes only the token of a sandbox"));
-            }
-            _ => {}
+            let (list, cost) = (sandboxes::list(scope)?, sandboxes::cost(request.body.len()));
+            list.charge(&caller.tenant, cost, cost).await?;
         }
-        route
-            .run(&Self {
-                scope,
-                request,
-                route,
-                segment,
-                caller,
-            })
-            .await
+        let call = Self {
+            scope,
+            request,
+            route,
+            segment,
+            caller,
+        };
+        route.run(&call).await
     }
 
     pub fn caller(&self) -> Result<&Caller> {

@@ -1,16 +1,20 @@
 //! Fenced locks for any language, kept in Durable Objects.
 
+use std::pin::pin;
+
 use fencepost::limits::{LONGEST_LEASE_MS, MOST_PERMITS, SHORTEST_LEASE_MS};
-use fencepost::queue::{Operation, Outcome};
+use fencepost::queue::{LONG_TOMBSTONE_MS, Operation, Outcome};
 use fencepost::store::{Attempt, Bid};
 use fencepost_service::Code::{LeaseLost, LockBusy, OutcomeUnknown};
 use fencepost_service::limits::DEFAULT_WAIT_MS;
 use fencepost_service::{Error, Id, Result, Ticket, Time, Whole};
+use futures_util::future::{Either, select};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::route::Body;
-use super::{Call, Group, Route};
+use super::{Access, Call, Group, Route};
+use crate::host;
 use crate::objects::lock::Message;
 
 const DEFAULT_LEASE_MS: u64 = 10_000;
@@ -20,9 +24,12 @@ type WaitMs = Whole<0, 60_000>;
 type Permits = Whole<1, { MOST_PERMITS as i64 }>;
 
 pub fn routes() -> Group {
-    let routes = vec![
+    let routes = [
         Route::new("POST /v1/locks/{name}/acquire", "acquireLock", acquire)
-            .about("Take a lock. Waiters are served in order of arrival. These names never block stock, seats or accounts.")
+            .about(
+                "Take a lock. Waiters are served in order of arrival. These names never block \
+                 stock, seats or accounts.",
+            )
             .refuses(&[LockBusy, OutcomeUnknown]),
         Route::new("POST /v1/locks/{name}/renew", "renewLock", renew)
             .about("Make a lease last longer. One that has ended cannot be brought back.")
@@ -31,12 +38,12 @@ pub fn routes() -> Group {
             .about("Give a lock up. `lease_lost` means that the lease had already ended.")
             .refuses(&[LeaseLost, OutcomeUnknown]),
         Route::new("POST /v1/locks/{name}/queue", "stepLockQueue", step)
-            .about("Run one step of the queue protocol. It is for Fencepost's own clients, which share these locks.")
+            .about("Run one step of the queue protocol. It is for Fencepost's own clients.")
             .refuses(&[OutcomeUnknown]),
     ];
     Group {
         name: "Locks",
-        routes,
+        routes: routes.map(|route| route.access(Access::Locks)).into(),
     }
 }
 
@@ -112,7 +119,7 @@ struct Released {
 
 /// An operation of the queue protocol. Its form belongs to the `fencepost` crate.
 #[derive(Deserialize, ToSchema)]
-#[schema(value_type = Object)]
+#[schema(value_type = Value)]
 struct QueueOperation(Operation);
 
 /// The answer to a `QueueOperation`.
@@ -131,6 +138,7 @@ async fn acquire(call: &Call<'_>, Body(asked): Body<AcquireLock>) -> Result<Leas
         (_, permits) => permits.map_or(1, |permits| permits.get() as u32),
     };
     let runtime = &call.scope.runtime;
+    let may_come_back = asked.owner.is_some();
     let owner = asked
         .owner
         .map_or_else(|| runtime.unique_id(), |owner| owner.to_string());
@@ -148,7 +156,12 @@ async fn acquire(call: &Call<'_>, Body(asked): Body<AcquireLock>) -> Result<Leas
         patience_ms: 0,
     };
     let sent_ms = runtime.now_ms();
-    match send(call, Message::Acquire { bid, wait_ms }).await? {
+    let outcome = if may_come_back {
+        send(call, Message::Acquire { bid, wait_ms }).await?
+    } else {
+        wait_until_hang_up(call, bid, wait_ms).await?
+    };
+    match outcome {
         Outcome::Attempt(Attempt::Granted {
             fence: Some(fence),
             valid_ms,
@@ -164,6 +177,19 @@ async fn acquire(call: &Call<'_>, Body(asked): Body<AcquireLock>) -> Result<Leas
             LockBusy,
             format!("others held the lock for the whole wait of {wait_ms} ms"),
         )),
+    }
+}
+
+/// Nobody else knows the owner of this bid, so a lease granted after a hang-up would only block.
+async fn wait_until_hang_up(call: &Call<'_>, bid: Bid, wait_ms: u64) -> Result<Outcome> {
+    let leave = Operation::Release {
+        owner: bid.owner.clone(),
+        tombstone_ms: wait_ms.max(LONG_TOMBSTONE_MS),
+    };
+    let waiting = pin!(send(call, Message::Acquire { bid, wait_ms }));
+    match select(pin!(host::aborted(&call.request.hang_up)), waiting).await {
+        Either::Left(_) => send(call, Message::Step(leave)).await,
+        Either::Right((outcome, _)) => outcome,
     }
 }
 

@@ -11,6 +11,8 @@ mod stock;
 mod volleys;
 mod write;
 
+use std::collections::BTreeSet;
+
 use fencepost_service::{Code, Error, Result};
 
 use self::call::Call;
@@ -57,16 +59,18 @@ fn find(request: &Incoming) -> Result<(&'static Route, &str), Box<Reply>> {
     } else {
         &request.method
     };
-    for path in [Some(path), path.strip_suffix('/')].into_iter().flatten() {
+    let spellings = [Some(path), path.strip_suffix('/')].into_iter().flatten();
+    let here = spellings.flat_map(|path| {
         let routes = table().iter().flat_map(|group| &group.routes);
-        let mut here = routes.filter_map(|route| Some((route, route.matches(path)?)));
-        if let Some(found) = here.clone().find(|(route, _)| route.method == method) {
-            return Ok(found);
-        }
-        let methods: Vec<_> = here.by_ref().map(|(route, _)| route.method).collect();
-        if !methods.is_empty() {
-            return Err(Box::new(other_method(method, &methods.join(", "))));
-        }
+        routes.filter_map(move |route| Some((route, route.matches(path)?)))
+    });
+    if let Some(found) = here.clone().find(|(route, _)| route.method == method) {
+        return Ok(found);
+    }
+    let methods = BTreeSet::from_iter(here.map(|(route, _)| route.method));
+    if !methods.is_empty() {
+        let allowed = Vec::from_iter(methods).join(", ");
+        return Err(Box::new(other_method(method, &allowed)));
     }
     let detail = format!(
         "there is no route {path}: /docs lists them, and a / in an identifier is written %2F"

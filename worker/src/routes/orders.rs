@@ -4,7 +4,7 @@ use fencepost_service::Code::{AlreadyExists, InsufficientFunds, InsufficientHold
 use fencepost_service::{Account, Command, Order, Price};
 
 use super::route::{Body, Query};
-use super::{Call, Group, Route};
+use super::{Group, Route};
 
 pub fn routes() -> Group {
     let routes = vec![
@@ -14,13 +14,10 @@ pub fn routes() -> Group {
         .about("Open an account.")
         .creates()
         .refuses(&[AlreadyExists]),
-        Route::new(
+        Route::read(
             "GET /v1/accounts/{id}",
             "getAccount",
-            async |call: &Call, ()| {
-                call.with_service(async |service| service.account(&call.id()?).await)
-                    .await
-            },
+            async |service, call, ()| service.account(&call.id()?).await,
         )
         .about("Read an account's balance and holdings.")
         .refuses(&[NotFound]),
@@ -28,13 +25,10 @@ pub fn routes() -> Group {
             Ok(Command::set_price(call.id()?, body))
         })
         .about("Set the price at which orders are filled."),
-        Route::new(
+        Route::read(
             "GET /v1/prices/{symbol}",
             "getPrice",
-            async |call: &Call, ()| {
-                call.with_service(async |service| service.price(&call.id()?).await)
-                    .await
-            },
+            async |service, call, ()| service.price(&call.id()?).await,
         )
         .about("Read a price.")
         .refuses(&[NotFound]),
@@ -44,13 +38,10 @@ pub fn routes() -> Group {
         .about("Buy or sell at the current price.")
         .creates()
         .refuses(&[InsufficientFunds, InsufficientHolding, NotFound]),
-        Route::new(
+        Route::read(
             "GET /v1/orders",
             "listOrders",
-            async |call: &Call, Query(query)| {
-                call.with_service(async |service| service.orders(&query).await)
-                    .await
-            },
+            async |service, _, Query(query)| service.orders(&query).await,
         )
         .about("List orders, oldest first."),
     ];

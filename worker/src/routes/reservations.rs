@@ -4,32 +4,52 @@ use fencepost_service::Code::{NotFound, NotHeld, SlotTaken};
 use fencepost_service::{Command, Reservation};
 
 use super::route::{Body, Query};
-use super::{Call, Group, Route};
+use super::{Group, Route};
 
 pub fn routes() -> Group {
     let routes = vec![
-        Route::write::<_, Reservation>("POST /v1/reservations", "createReservation", |_, Body(body)| Ok(Command::create_reservation(body)))
-            .about("Book a resource. It covers `[start, end)`, so back-to-back bookings do not collide.")
-            .creates()
-            .refuses(&[SlotTaken]),
-        Route::new("GET /v1/reservations", "listReservations", async |call: &Call, Query(query)| {
-            call.with_service(async |service| service.reservations(&query).await).await
-        })
+        Route::write::<_, Reservation>(
+            "POST /v1/reservations",
+            "createReservation",
+            |_, Body(body)| Ok(Command::create_reservation(body)),
+        )
+        .about("Book a resource. It covers `[start, end)`, so back-to-back ones do not collide.")
+        .creates()
+        .refuses(&[SlotTaken]),
+        Route::read(
+            "GET /v1/reservations",
+            "listReservations",
+            async |service, _, Query(query)| service.reservations(&query).await,
+        )
         .about("List held and confirmed reservations, by start."),
-        Route::new("GET /v1/reservations/{id}", "getReservation", async |call: &Call, ()| {
-            call.with_service(async |service| service.reservation(&call.id()?).await).await
-        })
+        Route::read(
+            "GET /v1/reservations/{id}",
+            "getReservation",
+            async |service, call, ()| service.reservation(&call.id()?).await,
+        )
         .about("Read a reservation.")
         .refuses(&[NotFound]),
-        Route::write::<_, Reservation>("POST /v1/reservations/{id}/confirm", "confirmReservation", |call, ()| Ok(Command::confirm_reservation(call.id()?)))
-            .about("Confirm a held reservation. It may be repeated.")
-            .refuses(&[NotHeld, NotFound]),
-        Route::write::<_, Reservation>("POST /v1/reservations/{id}/cancel", "cancelReservation", |call, ()| Ok(Command::cancel_reservation(call.id()?)))
-            .about("Cancel a held or confirmed reservation. It may be repeated.")
-            .refuses(&[NotHeld, NotFound]),
-        Route::write::<_, Reservation>("POST /v1/reservations/{id}/move", "moveReservation", |call, Body(body)| Ok(Command::move_reservation(call.id()?, body)))
-            .about("Move a reservation to another time or resource. It keeps its old slot unless it gets the new one.")
-            .refuses(&[SlotTaken, NotHeld, NotFound]),
+        Route::write::<_, Reservation>(
+            "POST /v1/reservations/{id}/confirm",
+            "confirmReservation",
+            |call, ()| Ok(Command::confirm_reservation(call.id()?)),
+        )
+        .about("Confirm a held reservation. It may be repeated.")
+        .refuses(&[NotHeld, NotFound]),
+        Route::write::<_, Reservation>(
+            "POST /v1/reservations/{id}/cancel",
+            "cancelReservation",
+            |call, ()| Ok(Command::cancel_reservation(call.id()?)),
+        )
+        .about("Cancel a held or confirmed reservation. It may be repeated.")
+        .refuses(&[NotHeld, NotFound]),
+        Route::write::<_, Reservation>(
+            "POST /v1/reservations/{id}/move",
+            "moveReservation",
+            |call, Body(body)| Ok(Command::move_reservation(call.id()?, body)),
+        )
+        .about("Move it to another time or resource. If refused, it keeps its old slot.")
+        .refuses(&[SlotTaken, NotHeld, NotFound]),
     ];
     Group {
         name: "Reservations",

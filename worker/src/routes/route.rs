@@ -1,7 +1,7 @@
 //! One route. Its handler's types decide both how a request is parsed and how it is described.
 
 use fencepost::platform::BoxFuture;
-use fencepost_service::{Code, Result};
+use fencepost_service::{Code, Result, Service};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -16,7 +16,11 @@ use crate::reference::Schemas;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     Open,
+    /// With an API token or a sandbox's.
     Token,
+    /// With either of those, or with `LOCKS_TOKEN`.
+    Locks,
+    /// Only with a sandbox's token.
     Sandbox,
 }
 
@@ -55,6 +59,18 @@ impl Route {
     ) -> Self {
         Self::raw::<I, O>(line, name, async move |call: &Call, input| {
             Ok(Reply::json(call.route.status, &handle(call, input).await?))
+        })
+    }
+
+    /// A route that reads the caller's data.
+    pub fn read<I: Input, O: Serialize + ToSchema>(
+        line: &'static str,
+        name: &'static str,
+        read: impl AsyncFn(&Service, &Call, I) -> Result<O> + Copy + 'static,
+    ) -> Self {
+        Self::new(line, name, async move |call: &Call, input| {
+            call.with_service(async |service| read(service, call, input).await)
+                .await
         })
     }
 

@@ -16,7 +16,7 @@ pub fn routes() -> Group {
             .about("List the strategies, and the databases that each can run on here.")
             .access(Access::Open),
         Route::new("POST /v1/sandboxes", "openSandbox", open)
-            .about("Open an empty, private, short-lived copy of this API. Its write replies carry a `trace`.")
+            .about("Open an empty, private, short-lived copy of this API. It traces its writes.")
             .access(Access::Open)
             .creates()
             .refuses(&[NotFound, RateLimited]),

@@ -24,13 +24,15 @@ pub fn routes() -> Group {
     let routes = vec![
         Route::new("GET /health", "checkHealth", health)
             .about(
-                "Check every configured back end. It is a 503 if the deployment's own data cannot be \
-                 written. The log has the cause of each failure.",
+                "Check every configured back end. It is a 503 if the deployment's own data \
+                 cannot be written. The log has the cause of each failure.",
             )
             .access(Access::Open),
-        Route::raw::<_, Value>("GET /openapi.json", "getOpenApi", async |_: &Call, ()| Ok(Reply::json(200, &reference::document())))
-            .about("Read this API's OpenAPI 3.1 document.")
-            .access(Access::Open),
+        Route::raw::<_, Value>("GET /openapi.json", "getOpenApi", async |_: &Call, ()| {
+            Ok(Reply::json(200, &reference::document()))
+        })
+        .about("Read this API's OpenAPI 3.1 document.")
+        .access(Access::Open),
         Route::raw::<_, String>("GET /docs", "getReference", async |_: &Call, ()| {
             let page = Reply::text(200, HTML, reference::render(&reference::document()));
             Ok(page.header("content-security-policy", PAGE_POLICY))
@@ -74,7 +76,8 @@ async fn health(call: &Call<'_>, (): ()) -> Result<Health> {
         || needs.redlock && failing_nodes * 2 >= nodes
     {
         return Err(Error::unavailable(format!(
-            "failing: {}. A back end is down or set wrongly, or a database lacks its migrations; the log says which",
+            "failing: {}. A back end is down or set wrongly, or a database lacks its \
+             migrations; the log says which",
             failing.join(", ")
         )));
     }

@@ -4,7 +4,7 @@ use fencepost_service::Code::{InsufficientStock, NotFound, NotHeld, VersionMisma
 use fencepost_service::{Command, Hold, Imported, Stock};
 
 use super::route::{Body, Query};
-use super::{Call, Group, Route};
+use super::{Group, Route};
 
 pub fn stock() -> Group {
     let routes = vec![
@@ -13,23 +13,17 @@ pub fn stock() -> Group {
         })
         .about("Set how many units are on hand. It creates the SKU if need be.")
         .refuses(&[InsufficientStock, VersionMismatch]),
-        Route::new(
+        Route::read(
             "GET /v1/stock/{sku}",
             "getStock",
-            async |call: &Call, ()| {
-                call.with_service(async |service| service.stock(&call.id()?).await)
-                    .await
-            },
+            async |service, call, ()| service.stock(&call.id()?).await,
         )
         .about("Read the stock of one SKU.")
         .refuses(&[NotFound]),
-        Route::new(
+        Route::read(
             "GET /v1/stock",
             "listStock",
-            async |call: &Call, Query(page)| {
-                call.with_service(async |service| service.stocks(&page).await)
-                    .await
-            },
+            async |service, _, Query(page)| service.stocks(&page).await,
         )
         .about("List stock, by SKU."),
         Route::write::<_, Stock>(
@@ -46,13 +40,10 @@ pub fn stock() -> Group {
         )
         .about("Add units.")
         .refuses(&[NotFound]),
-        Route::new(
+        Route::read(
             "GET /v1/stock/{sku}/movements",
             "listMovements",
-            async |call: &Call, Query(page)| {
-                call.with_service(async |service| service.movements(&call.id()?, &page).await)
-                    .await
-            },
+            async |service, call, Query(page)| service.movements(&call.id()?, &page).await,
         )
         .about("List the changes of one SKU, oldest first. Their deltas sum to `on_hand`.")
         .refuses(&[NotFound]),
@@ -75,10 +66,11 @@ pub fn holds() -> Group {
         .about("Set units aside for a while. It holds all of its lines or none.")
         .creates()
         .refuses(&[InsufficientStock, NotFound]),
-        Route::new("GET /v1/holds/{id}", "getHold", async |call: &Call, ()| {
-            call.with_service(async |service| service.hold(&call.id()?).await)
-                .await
-        })
+        Route::read(
+            "GET /v1/holds/{id}",
+            "getHold",
+            async |service, call, ()| service.hold(&call.id()?).await,
+        )
         .about("Read a hold.")
         .refuses(&[NotFound]),
         Route::write::<_, Hold>("POST /v1/holds/{id}/confirm", "confirmHold", |call, ()| {

@@ -21,8 +21,8 @@ const MOST_SHOTS: usize = 500;
 pub fn route() -> Route {
     Route::raw::<_, VolleyReply>("POST /v1/volleys", "fireVolley", fire)
         .about(
-            "Send many requests at the same moment. Only a sandbox may, and each counts against its cap. \
-             The reply has one line of JSON for each, in the order that they end.",
+            "Send many requests at the same moment. Only a sandbox may, and each counts against \
+             its cap. The reply has one line of JSON for each, in the order that they end.",
         )
         .access(Access::Sandbox)
         .media_type(NDJSON)
@@ -183,6 +183,7 @@ fn part_of(volley: &Incoming, method: &str, target: String, body: String) -> Inc
         idempotency_key: None,
         source: Source::Volley,
         body,
+        hang_up: volley.hang_up.clone(),
     }
 }
 
