@@ -1,0 +1,80 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { connect } from "node:net";
+
+export const times = (count, make) =>
+  Promise.all(Array.from({ length: count }, (_, index) => make(index)));
+
+export const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
+
+/** The body of a reply that must have this status. */
+export async function expectStatus(status, pending) {
+  const reply = await pending;
+  assert.equal(reply.status, status, JSON.stringify(reply.body));
+  return reply.body;
+}
+
+/** The problem document of a reply that must be this error. */
+export async function expectProblem(status, code, pending, detail = /./) {
+  const { headers, body } = await pending;
+  assert.deepEqual(
+    [(await pending).status, body.status, body.code],
+    [status, status, code],
+    JSON.stringify(body),
+  );
+  assert.equal(headers.get("content-type"), "application/problem+json");
+  assert.equal(headers.has("retry-after"), status === 503);
+  assert.match(body.detail, detail);
+  return body;
+}
+
+export const expectInvalid = (pending, detail) =>
+  expectProblem(400, "invalid_request", pending, detail);
+
+/** Every item of a list, page by page. */
+export async function listAll(api, path, limit = 1000) {
+  const items = [];
+  for (let cursor = ""; cursor !== null;) {
+    const page = await expectStatus(200, api.get(`${path}?limit=${limit}&cursor=${cursor}`));
+    items.push(...page.items);
+    cursor = page.next;
+  }
+  return items;
+}
+
+/** Fires a volley, and gives its lines in the order that they came. */
+export async function volley(api, requests) {
+  const response = await fetch(`${api.url}/v1/volleys`, {
+    method: "POST",
+    headers: { authorization: `Bearer ${api.token}` },
+    body: JSON.stringify({ requests }),
+  });
+  const text = await response.text();
+  assert.equal(response.status, 200, text);
+  return text.trimEnd().split("\n").map(JSON.parse);
+}
+
+/** Sends a POST on a connection of its own, and gives the function that resets it. */
+export async function postAndHold({ url, token }, path, value) {
+  const body = JSON.stringify(value);
+  const socket = connect(new URL(url).port, "127.0.0.1");
+  await once(socket, "connect");
+  socket.write(
+    `POST ${path} HTTP/1.1\r\nhost: 127.0.0.1\r\nauthorization: Bearer ${token}\r\n` +
+      `content-length: ${body.length}\r\n\r\n${body}`,
+  );
+  return () => socket.resetAndDestroy();
+}
+
+export const purchase = (sku) => ({
+  method: "POST",
+  path: `/v1/stock/${sku}/decrease`,
+  body: { quantity: 1 },
+});
+
+/** The Worker's structured log lines of one kind. */
+export const logged = (worker, event) =>
+  worker.logs
+    .filter((line) => line.startsWith("{"))
+    .map((line) => JSON.parse(line))
+    .filter((line) => line.event === event);
