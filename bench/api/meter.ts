@@ -14,11 +14,15 @@ export class Meter {
   readonly #socket: WebSocket;
   readonly #pending = new Map<number, (reply: { result?: unknown; error?: unknown }) => void>();
   #calls = 0;
+  #contextId = 0;
 
   private constructor(socket: WebSocket) {
     this.#socket = socket;
     socket.addEventListener("message", ({ data }) => {
       const reply = JSON.parse(data);
+      if (reply.method === "Runtime.executionContextCreated") {
+        this.#contextId = reply.params.context.id;
+      }
       this.#pending.get(reply.id)?.(reply);
       this.#pending.delete(reply.id);
     });
@@ -28,11 +32,15 @@ export class Meter {
     const inspector = await worker.miniflare.getInspectorURL();
     const socket = new WebSocket(new URL("/core:user:first", inspector));
     await once(socket, "open");
-    return new Meter(socket);
+    const meter = new Meter(socket);
+    // Only this tells the context's id. Left on, it would slow the isolate.
+    await meter.call("Runtime.enable");
+    await meter.call("Runtime.disable");
+    return meter;
   }
 
   async read(): Promise<Reading> {
-    const expression = { expression: "readMeter()", contextId: 1, returnByValue: true };
+    const expression = { expression: "readMeter()", contextId: this.#contextId, returnByValue: true };
     return (await this.call<{ result: { value: Reading } }>("Runtime.evaluate", expression)).result
       .value;
   }
