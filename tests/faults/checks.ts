@@ -1,0 +1,47 @@
+// Judges one workload's history, against the rows in the database and against its model.
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
+
+import { fromRoot } from "../support/index.ts";
+import type { Operation, Workload } from "./workloads/workload.ts";
+
+export interface Violation {
+  kind: "lost" | "surplus" | "not linearizable" | "deadlock" | "unexpected reply";
+  detail: string;
+}
+
+export interface Evidence {
+  workload: Workload;
+  history: Operation[];
+  storedRows: string[];
+}
+
+export async function check({ workload, history, storedRows }: Evidence): Promise<Violation[]> {
+  // Only the database can say whether a write that was never answered took effect.
+  const isStored = (operation: Operation): boolean =>
+    workload.expectedRows([operation]).every((row) => storedRows.includes(row));
+  const operations = history.filter((operation) => operation.answer ?? isStored(operation));
+  const expectedRows = workload.expectedRows(operations);
+  const findings: [Violation["kind"], string[]][] = [
+    ["lost", without(expectedRows, storedRows)],
+    // Applied twice, or applied though the caller was told that it was not.
+    ["surplus", without(storedRows, expectedRows)],
+    ["not linearizable", (await isLinearizable(workload.name, operations)) ? [] : ["history"]],
+  ];
+  return findings.flatMap(([kind, subjects]) =>
+    subjects.map((subject) => ({ kind, detail: `${workload.name}: ${subject}` })),
+  );
+}
+
+/** What is left of `rows` when each of `others` has cancelled out one. */
+function without(rows: string[], others: string[]): string[] {
+  const spare = Map.groupBy(others, (row) => row);
+  return rows.filter((row) => !spare.get(row)?.pop());
+}
+
+async function isLinearizable(model: string, operations: Operation[]): Promise<boolean> {
+  const command = ["run", "--locked", "--quiet", "--package", "fencepost-history"];
+  const checking = promisify(execFile)("cargo", command, { cwd: fromRoot("."), timeout: 600_000 });
+  checking.child.stdin?.end(JSON.stringify({ model, operations }));
+  return JSON.parse((await checking).stdout) as boolean;
+}

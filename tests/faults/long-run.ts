@@ -1,0 +1,79 @@
+// Every fault, on every safe strategy and each of its databases, for ten minutes at least.
+// With arguments, it runs the pairs whose name ("redis-fair on mysql") contains one of them, once.
+import { mkdirSync, writeFileSync } from "node:fs";
+
+import { fromRoot } from "../support/index.ts";
+import { GENERAL_FAULTS, REDIS_FAULTS } from "./faults.ts";
+import { type Plan, type Report, runScenario } from "./scenario.ts";
+import { type DatabaseName, Stack } from "./stack.ts";
+
+const LEAST_FAULTS_MS = 10 * 60_000;
+const LEASE_MS = 2000;
+/** A waiter asks again within a third of its lease. */
+const POLL_MS = Math.ceil(LEASE_MS / 3);
+const FAILURES = fromRoot("dist/faults");
+
+interface Offer {
+  name: string;
+  safe: boolean;
+  databases: DatabaseName[];
+}
+
+const nameOf = ({ strategy, database }: Plan): string => `${strategy} on ${database}`;
+
+async function safePlans(stack: Stack): Promise<Plan[]> {
+  const { body } = await stack.sites[0].worker.api.get<{ items: Offer[] }>("/v1/strategies");
+  const safe = body.items.filter((offer) => offer.safe);
+  return safe.flatMap(({ name: strategy, databases }) => {
+    if (databases.length === 0) throw new Error(`${strategy} cannot run on this stack`);
+    const faults = { ...GENERAL_FAULTS, ...(/^red(is|lock)/.test(strategy) && REDIS_FAULTS) };
+    const plan = { strategy, faults, leaseMs: LEASE_MS, workMs: 10 };
+    return databases.map((database) => ({ ...plan, database }));
+  });
+}
+
+/** Prints a line about the scenario and one for each failure, and says whether it passed. */
+function judge(plan: Plan, report: Report): boolean {
+  const stalls = report.stalls.toSorted((a, b) => b.ms - a.ms);
+  const stuck = stalls.filter(({ ms }) => ms > LEASE_MS + POLL_MS);
+  const failures = [
+    ...report.violations.map(({ kind, detail }) => `${kind}: ${detail}`),
+    ...stuck.map(({ key, ms, fault }) => `stuck: ${key} for ${ms} ms, after "${fault}"`),
+  ];
+  const operations = report.evidence.flatMap(({ history }) => history).length;
+  console.log(
+    `${failures.length > 0 ? "FAIL" : "ok  "} ${nameOf(plan).padEnd(30)}` +
+      `${operations} operations, longest stall ${stalls[0]?.ms} ms (${stalls[0]?.fault})`,
+  );
+  if (failures.length === 0) return true;
+  const file = `${FAILURES}/${plan.strategy}-${plan.database}.json`;
+  mkdirSync(FAILURES, { recursive: true });
+  writeFileSync(file, JSON.stringify(report));
+  for (const line of [...failures, `The history is in ${file}`]) console.log(`     ${line}`);
+  return false;
+}
+
+const filters = process.argv.slice(2);
+const totals: Record<string, number> = {};
+const add = (name: string, count: number): void =>
+  void (totals[name] = (totals[name] ?? 0) + count);
+const stack = await Stack.start(3);
+try {
+  const isWanted = (plan: Plan): boolean =>
+    filters.length === 0 || filters.some((filter) => nameOf(plan).includes(filter));
+  const plans = (await safePlans(stack)).filter(isWanted);
+  if (plans.length === 0) throw new Error(`no strategy or database matches ${filters.join(", ")}`);
+  let faultsMs = 0;
+  do {
+    for (const plan of plans) {
+      const report = await runScenario(stack, plan);
+      if (!judge(plan, report)) process.exitCode = 1;
+      faultsMs += report.faultsMs;
+      add("faults", Object.keys(plan.faults).length);
+      for (const [event, count] of Object.entries(report.counts)) add(event, count);
+    }
+  } while (filters.length === 0 && faultsMs < LEAST_FAULTS_MS);
+  console.table({ "seconds under faults": Math.round(faultsMs / 1000), ...totals });
+} finally {
+  await stack.stop();
+}

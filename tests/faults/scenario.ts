@@ -1,0 +1,162 @@
+// One strategy on one database: clients at work on both sites, one fault after another, a verdict.
+import { randomInt } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { Api, type RedisNode, type TcpProxy } from "../support/index.ts";
+import { oneIn, oneOf } from "./chance.ts";
+import { check, type Evidence, type Violation } from "./checks.ts";
+import type { Faults, Scene } from "./faults.ts";
+import { Recorder } from "./recorder.ts";
+import type { Reply } from "./send.ts";
+import type { DatabaseName, Site, Stack } from "./stack.ts";
+import { type Stall, Stalls } from "./stalls.ts";
+import { account } from "./workloads/account.ts";
+import { seats } from "./workloads/seats.ts";
+import { stock } from "./workloads/stock.ts";
+
+const WORKLOADS = [stock, seats, account];
+/** For each workload, on each site. */
+const CLIENTS = 2;
+const LONGEST_REST_MS = 300;
+const CALM_MS = 250;
+/** Each workerd process has Durable Objects of its own. */
+const ON_DURABLE_OBJECTS = ["durable-object", "batched", "redis-lua"];
+
+export interface Plan {
+  strategy: string;
+  database: DatabaseName;
+  leaseMs: number;
+  workMs: number;
+  faults: Faults;
+}
+
+export interface Report {
+  evidence: Evidence[];
+  violations: Violation[];
+  stalls: Stall[];
+  /** How often each thing that a client can meet was met. */
+  counts: Record<string, number>;
+  /** From the first fault to the end of the last. */
+  faultsMs: number;
+}
+
+export async function runScenario(stack: Stack, plan: Plan): Promise<Report> {
+  const { strategy, database, leaseMs, workMs } = plan;
+  const settings = { strategy, database, lease_ms: leaseMs, work_ms: workMs };
+  const sandbox = await new Api(stack.sites[0].worker.directUrl).sandbox(settings);
+  return new Scenario(stack, plan, sandbox).run();
+}
+
+class Scenario {
+  readonly #stack: Stack;
+  readonly #plan: Plan;
+  readonly #sandbox: Api;
+  readonly #recorders: Recorder[];
+  readonly #stalls: Stalls;
+  readonly #violations: Violation[] = [];
+  readonly #counts: Record<string, number> = {};
+  #isOver = false;
+
+  constructor(stack: Stack, plan: Plan, sandbox: Api) {
+    this.#stack = stack;
+    this.#plan = plan;
+    this.#sandbox = sandbox;
+    this.#stalls = new Stalls(!ON_DURABLE_OBJECTS.includes(plan.strategy));
+    const target = {
+      sites: stack.sites,
+      token: sandbox.token ?? "",
+      refusesFromCache: plan.strategy === "redis-lua",
+      observe: this.#observe.bind(this),
+    };
+    this.#recorders = WORKLOADS.map((workload) => new Recorder(workload, target));
+  }
+
+  async run(): Promise<Report> {
+    const { sites } = this.#stack;
+    for (const recorder of this.#recorders) {
+      for (const call of recorder.workload.setup) await recorder.insist(call, oneOf(sites));
+    }
+    const clients = this.#recorders.flatMap((recorder) =>
+      sites.flatMap((site) => Array.from({ length: CLIENTS }, () => this.#client(recorder, site))),
+    );
+    const injecting = this.#injectFaults().finally(() => (this.#isOver = true));
+    // Even after a failure, nothing may be left sending signals once the stack is stopped.
+    await Promise.allSettled([injecting, ...clients]);
+    const [faultsMs] = await Promise.all([injecting, ...clients]);
+    const evidence = await Promise.all(this.#recorders.map((recorder) => this.#gather(recorder)));
+    const violations = [...this.#violations, ...(await Promise.all(evidence.map(check))).flat()];
+    return { evidence, violations, stalls: this.#stalls.measure(), counts: this.#counts, faultsMs };
+  }
+
+  async #client(recorder: Recorder, site: Site): Promise<void> {
+    const { workload, history } = recorder;
+    while (!this.#isOver) {
+      await recorder.attempt(oneIn(5) ? oneOf(workload.reads) : workload.nextWrite(history), site);
+      await sleep(randomInt(LONGEST_REST_MS));
+    }
+  }
+
+  async #injectFaults(): Promise<number> {
+    const startedMs = Date.now();
+    for (const [name, inject] of Object.entries(this.#plan.faults)) {
+      await sleep(CALM_MS);
+      await inject(this.#scene(name));
+      await Promise.all(this.#stack.sites.map((site) => this.#watch(name, site)));
+    }
+    return Date.now() - startedMs;
+  }
+
+  #scene(fault: string): Scene {
+    const { sites, databases, redis } = this.#stack;
+    const { strategy, database, leaseMs } = this.#plan;
+    const [victim, survivor] = oneIn(2) ? sites : [sites[1], sites[0]];
+    const node = strategy === "redlock" ? randomInt(redis.length) : 0;
+    return {
+      victim,
+      leaseMs,
+      databaseName: database,
+      database: databases[database],
+      databaseLink: victim.databaseLinks[database],
+      redis: redis[node] as RedisNode,
+      redisLink: victim.redisLinks[node] as TcpProxy,
+      watchSurvivor: () => this.#watch(fault, survivor),
+    };
+  }
+
+  /** Sends a write for every key. It joins the queue behind whatever the fault has left there. */
+  async #watch(fault: string, site: Site): Promise<void> {
+    const fromMs = Date.now();
+    const probes = this.#recorders.flatMap((recorder) =>
+      Object.entries(recorder.workload.probes).map(async ([key, probe]) => {
+        await recorder.insist(probe(), site);
+        this.#stalls.noteWatch({ fault, key, site, fromMs, toMs: Date.now() });
+      }),
+    );
+    await Promise.all(probes);
+  }
+
+  async #gather(recorder: Recorder): Promise<Evidence> {
+    const { workload, history } = recorder;
+    await recorder.settle();
+    for (const read of workload.reads) await recorder.insist(read, oneOf(this.#stack.sites));
+    return { workload, history, storedRows: await workload.storedRows(this.#sandbox) };
+  }
+
+  #observe(site: Site, reply: Reply | undefined, wasReset: boolean): void {
+    if (!reply) return this.#count(wasReset ? "reset by the client" : "unanswered");
+    const { status, answer, trace, isReplay } = reply;
+    if (trace) this.#stalls.noteTurns(site, trace);
+    if (trace && trace.attempts > 1) this.#count("decided again");
+    if (isReplay) this.#count("replayed");
+    const detail = `${status} ${JSON.stringify(answer)}`;
+    if (status < 300) this.#count(trace ? "writes accepted" : "reads");
+    else if (status === 409) this.#count("writes refused");
+    else if (answer.code === "deadlock") this.#violations.push({ kind: "deadlock", detail });
+    else if (status === 503) this.#count(`${answer.code}`);
+    else this.#violations.push({ kind: "unexpected reply", detail });
+  }
+
+  #count(event: string): void {
+    this.#counts[event] = (this.#counts[event] ?? 0) + 1;
+  }
+}
