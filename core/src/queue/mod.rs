@@ -134,7 +134,9 @@ struct Step<'a> {
 impl Step<'_> {
     fn acquire(&mut self, bid: &Bid) -> Attempt {
         let now_ms = self.now_ms;
-        if let Some(place) = self.queue.place_of(&bid.owner) {
+        if let Some(place) = self.queue.place_of(&bid.owner)
+            && self.queue.waiters[place].heard_at_ms + SILENCE_MS > now_ms
+        {
             self.queue.waiters[place].heard_at_ms = now_ms;
         }
         self.expire();

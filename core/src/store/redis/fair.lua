@@ -116,7 +116,7 @@ local operations = {}
 function operations.acquire(owner, lease, capacity, steal, enqueue, channel)
   lease = tonumber(lease)
   local waiter = find(waiters, owner)
-  if waiter then waiter.heard_at = now_ms end
+  if waiter and waiter.heard_at + SILENCE_MS > now_ms then waiter.heard_at = now_ms end
   expire()
   enter({ owner = owner, capacity = tonumber(capacity), lease = lease, heard_at = now_ms, channel = channel }, steal == 'true')
   admit()
