@@ -113,14 +113,13 @@ describe("the checks catch a doctored history", () => {
 });
 
 test("a stall is the longest time in which nobody got the key", () => {
-  const stalls = new Stalls(true);
+  const stalls = new Stalls(["tea", "cups"], true);
   const [site] = stack.sites;
-  const turn = (key, name, start_ms) =>
-    stalls.noteTurns(site, { spans: [{ name, start_ms }], values: [{ key }] });
-  turn("tea", "load", 4100);
-  turn("tea", "load", 1100);
-  turn("tea", "wait", 2000);
-  turn("cups", "load", 3000);
+  const see = (sql, atMs) => stalls.noteRequest(site, Buffer.from(sql), atMs);
+  see("idempotency_records tea", 1100);
+  see("fencepost_locks tea", 2000);
+  see("idempotency_records cups", 3000);
+  see("idempotency_records tea", 4100);
   stalls.noteWatch({ fault: "kill", key: "tea", site, fromMs: 1000, toMs: 4200 });
   assert.deepEqual(stalls.measure(), [{ fault: "kill", key: "tea", ms: 3000 }]);
 });

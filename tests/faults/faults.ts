@@ -21,13 +21,7 @@ export interface Scene {
 export type Faults = Record<string, (scene: Scene) => Promise<void>>;
 
 export const GENERAL_FAULTS: Faults = {
-  async "holder killed"(scene) {
-    const release = await stall(scene, "requests", isCommit(scene));
-    const restarted = scene.victim.worker.crash();
-    scene.databaseLink.cut();
-    release();
-    await Promise.all([scene.watchSurvivor(), restarted]);
-  },
+  "holder killed": killHolder,
 
   async "holder killed, and its commit arrives late"(scene) {
     const release = await stall(scene, "requests", isCommit(scene));
@@ -71,6 +65,14 @@ export const REDIS_FAULTS: Faults = {
   "Redis's reply lost": ({ redisLink }) => dropReplies(redisLink, () => true),
   "cut off from Redis": ({ redisLink, leaseMs }) => cutOff(redisLink, leaseMs * 1.25),
 };
+
+export async function killHolder(scene: Scene): Promise<void> {
+  const release = await stall(scene, "requests", isCommit(scene));
+  const restarted = scene.victim.worker.crash();
+  scene.databaseLink.cut();
+  release();
+  await Promise.all([scene.watchSurvivor(), restarted]);
+}
 
 type Matcher = (bytes: Buffer) => boolean;
 

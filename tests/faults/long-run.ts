@@ -3,7 +3,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 
 import { fromRoot } from "../support/index.ts";
-import { GENERAL_FAULTS, REDIS_FAULTS } from "./faults.ts";
+import { GENERAL_FAULTS, killHolder, REDIS_FAULTS } from "./faults.ts";
 import { type Plan, type Report, runScenario } from "./scenario.ts";
 import { type DatabaseName, Stack } from "./stack.ts";
 
@@ -11,6 +11,8 @@ const LEAST_FAULTS_MS = 10 * 60_000;
 const LEASE_MS = 2000;
 /** A waiter asks again within a third of its lease. */
 const POLL_MS = Math.ceil(LEASE_MS / 3);
+const LONGEST_STALL_MS = LEASE_MS + POLL_MS;
+const WORK_MS = 10;
 const FAILURES = fromRoot("dist/faults");
 
 interface Offer {
@@ -27,7 +29,7 @@ async function safePlans(stack: Stack): Promise<Plan[]> {
   return safe.flatMap(({ name: strategy, databases }) => {
     if (databases.length === 0) throw new Error(`${strategy} cannot run on this stack`);
     const faults = { ...GENERAL_FAULTS, ...(/^red(is|lock)/.test(strategy) && REDIS_FAULTS) };
-    const plan = { strategy, faults, leaseMs: LEASE_MS, workMs: 10 };
+    const plan = { strategy, faults, leaseMs: LEASE_MS, workMs: WORK_MS };
     return databases.map((database) => ({ ...plan, database }));
   });
 }
@@ -35,7 +37,7 @@ async function safePlans(stack: Stack): Promise<Plan[]> {
 /** Prints a line about the scenario and one for each failure, and says whether it passed. */
 function judge(plan: Plan, report: Report): boolean {
   const stalls = report.stalls.toSorted((a, b) => b.ms - a.ms);
-  const stuck = stalls.filter(({ ms }) => ms > LEASE_MS + POLL_MS);
+  const stuck = stalls.filter(({ ms }) => ms > LONGEST_STALL_MS);
   const failures = [
     ...report.violations.map(({ kind, detail }) => `${kind}: ${detail}`),
     ...stuck.map(({ key, ms, fault }) => `stuck: ${key} for ${ms} ms, after "${fault}"`),
@@ -53,6 +55,16 @@ function judge(plan: Plan, report: Report): boolean {
   return false;
 }
 
+/** A dead holder whose lease is three times too long must show as a stuck lock. */
+async function checkTheLimitCanFail(stack: Stack): Promise<void> {
+  const faults = { killHolder };
+  const plan = { strategy: "redis-spin", faults, leaseMs: 3 * LEASE_MS, workMs: WORK_MS };
+  const { stalls } = await runScenario(stack, { ...plan, database: "d1" });
+  const longestMs = Math.max(...stalls.map(({ ms }) => ms));
+  console.log(`With a lease of ${plan.leaseMs} ms, the longest stall is ${longestMs} ms.`);
+  if (longestMs <= LONGEST_STALL_MS) throw new Error("a stuck lock went unnoticed");
+}
+
 const filters = process.argv.slice(2);
 const totals: Record<string, number> = {};
 const add = (name: string, count: number): void =>
@@ -63,6 +75,7 @@ try {
     filters.length === 0 || filters.some((filter) => nameOf(plan).includes(filter));
   const plans = (await safePlans(stack)).filter(isWanted);
   if (plans.length === 0) throw new Error(`no strategy or database matches ${filters.join(", ")}`);
+  await checkTheLimitCanFail(stack);
   let faultsMs = 0;
   do {
     for (const plan of plans) {

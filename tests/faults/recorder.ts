@@ -18,7 +18,7 @@ export interface Target {
   /** Whether a "sold out" for a call with no key may be stale, and so says nothing. */
   refusesFromCache: boolean;
   /** Told of every send, answered or not. */
-  observe(site: Site, reply: Reply | undefined, wasReset: boolean): void;
+  observe(reply: Reply | undefined, wasReset: boolean): void;
 }
 
 interface Pending {
@@ -74,7 +74,7 @@ export class Recorder {
       const sent_ms = performance.now();
       const url = site.worker.directUrl;
       const reply = await send(call, { url, token, key: pending.key, resetAfterMs });
-      observe(site, reply, !reply && resetAfterMs !== undefined);
+      observe(reply, !reply && resetAfterMs !== undefined);
       if (reply && reply.status < 500) return this.#conclude(pending, reply, sent_ms);
       const wroteNothing = NOTHING_WRITTEN.includes(reply?.answer.code ?? "");
       // It is left out of the history, so the checks fail if it did write.

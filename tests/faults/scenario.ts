@@ -15,6 +15,7 @@ import { seats } from "./workloads/seats.ts";
 import { stock } from "./workloads/stock.ts";
 
 const WORKLOADS = [stock, seats, account];
+const KEYS = WORKLOADS.flatMap(({ probes }) => Object.keys(probes));
 /** For each workload, on each site. */
 const CLIENTS = 2;
 const LONGEST_REST_MS = 300;
@@ -61,7 +62,11 @@ class Scenario {
     this.#stack = stack;
     this.#plan = plan;
     this.#sandbox = sandbox;
-    this.#stalls = new Stalls(!ON_DURABLE_OBJECTS.includes(plan.strategy));
+    this.#stalls = new Stalls(KEYS, !ON_DURABLE_OBJECTS.includes(plan.strategy));
+    for (const site of stack.sites) {
+      const link = site.databaseLinks[plan.database];
+      link.onRequest = (bytes) => this.#stalls.noteRequest(site, bytes, Date.now());
+    }
     const target = {
       sites: stack.sites,
       token: sandbox.token ?? "",
@@ -142,10 +147,9 @@ class Scenario {
     return { workload, history, storedRows: await workload.storedRows(this.#sandbox) };
   }
 
-  #observe(site: Site, reply: Reply | undefined, wasReset: boolean): void {
+  #observe(reply: Reply | undefined, wasReset: boolean): void {
     if (!reply) return this.#count(wasReset ? "reset by the client" : "unanswered");
     const { status, answer, trace, isReplay } = reply;
-    if (trace) this.#stalls.noteTurns(site, trace);
     if (trace && trace.attempts > 1) this.#count("decided again");
     if (isReplay) this.#count("replayed");
     const detail = `${status} ${JSON.stringify(answer)}`;

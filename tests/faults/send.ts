@@ -6,10 +6,8 @@ import type { Answer, Call } from "./workloads/workload.ts";
 
 const PATIENCE_MS = 60_000;
 
-export interface Trace {
+interface Trace {
   attempts: number;
-  spans: { name: string; start_ms: number }[];
-  values: { key: string }[];
 }
 
 export interface Reply {

@@ -1,8 +1,7 @@
 // How long a key stays locked once a fault is over.
-import type { Trace } from "./send.ts";
 import type { Site } from "./stack.ts";
 
-/** From the end of a fault until a write that was sent then has had its turn, in epoch time. */
+/** From the end of a fault until a write that was sent then has had its turn. */
 export interface Watch {
   fault: string;
   key: string;
@@ -20,19 +19,19 @@ export interface Stall {
 export class Stalls {
   readonly #turns: { key: string; site: Site; atMs: number }[] = [];
   readonly #watches: Watch[] = [];
+  readonly #keys: string[];
   readonly #sharesLocks: boolean;
 
   /** Unless the sites share their locks, a turn at one says nothing about the other. */
-  constructor(sharesLocks: boolean) {
+  constructor(keys: string[], sharesLocks: boolean) {
+    this.#keys = keys;
     this.#sharesLocks = sharesLocks;
   }
 
-  /** A write that loads or works has its keys. */
-  noteTurns(site: Site, { spans, values }: Trace): void {
-    for (const { name, start_ms } of spans) {
-      if (name !== "load" && name !== "work") continue;
-      for (const { key } of values) this.#turns.push({ key, site, atMs: start_ms });
-    }
+  /** A write is seen to have its keys when it sends its load or its commit to the database. */
+  noteRequest(site: Site, bytes: Buffer, atMs: number): void {
+    if (!bytes.includes("idempotency_records")) return;
+    for (const key of this.#keys) if (bytes.includes(key)) this.#turns.push({ key, site, atMs });
   }
 
   noteWatch(watch: Watch): void {
