@@ -7,7 +7,7 @@ use fencepost::sql::{Dialect, Value};
 use serde_json::Value as Json;
 
 pub(crate) use self::filter::Filter;
-pub(crate) use self::writes::{Conflict, Table, Writes};
+pub(crate) use self::writes::{Amendment, Conflict, Table, Writes};
 use crate::Tenant;
 
 /// Whose rows a statement touches, and in which SQL.

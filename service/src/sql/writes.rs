@@ -6,6 +6,7 @@ use fencepost::sql::{Dialect, Statement, Value, placeholders};
 use serde_json::Value as Json;
 
 use super::{Scope, to_json};
+use crate::Id;
 
 /// Keeps a statement far below PostgreSQL's 65,535 parameters.
 const MOST_ROWS: usize = 1000;
@@ -36,7 +37,8 @@ pub(crate) enum Conflict {
 /// What a commit will change.
 #[derive(Default)]
 pub(crate) struct Writes {
-    amendments: BTreeMap<Amendment, Vec<String>>,
+    /// With the rest of its condition, and the list.
+    amendments: BTreeMap<(&'static Amendment, String), Vec<String>>,
     /// By table and then by primary key, so that every commit locks rows in the same order.
     rows: BTreeMap<&'static str, (&'static Table, RowsByKey)>,
     count: usize,
@@ -46,10 +48,26 @@ type RowsByKey = BTreeMap<String, Vec<Value>>;
 
 /// An `UPDATE` or `DELETE` of the rows whose `column` is in a list.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Amendment {
-    head: &'static str,
-    column: &'static str,
-    tail: String,
+pub(crate) struct Amendment {
+    pub table: &'static str,
+    /// What it assigns. With nothing, it deletes.
+    pub set: Option<&'static str>,
+    pub column: &'static str,
+    /// The index to use, if not the primary key. Unless told, SQLite walks all of a tenant's rows.
+    pub index: Option<&'static str>,
+}
+
+impl Amendment {
+    fn head(&self, dialect: Dialect) -> String {
+        let table = match (self.index, dialect) {
+            (Some(index), Dialect::Sqlite) => format!("{} INDEXED BY {index}", self.table),
+            _ => self.table.into(),
+        };
+        match self.set {
+            Some(assignments) => format!("UPDATE {table} SET {assignments}"),
+            None => format!("DELETE FROM {table}"),
+        }
+    }
 }
 
 impl Writes {
@@ -63,10 +81,10 @@ impl Writes {
         self.count += 1;
     }
 
-    /// Runs `{head} WHERE {column} = {text} {tail}` before any row is written.
-    pub fn amend(&mut self, head: &'static str, column: &'static str, text: &str, tail: String) {
-        let texts = self.amendments.entry(Amendment { head, column, tail });
-        texts.or_default().push(text.into());
+    /// Amends the rows that have `id` and meet `tail`, before any row is written.
+    pub fn amend(&mut self, amendment: &'static Amendment, id: &Id, tail: String) {
+        let ids = self.amendments.entry((amendment, tail));
+        ids.or_default().push(id.to_string());
         self.count += 1;
     }
 
@@ -77,9 +95,9 @@ impl Writes {
 
     pub fn into_statements(self, scope: Scope) -> Vec<Statement> {
         let mut statements = Vec::new();
-        for (Amendment { head, column, tail }, texts) in self.amendments {
-            let texts = texts.iter().map(String::as_str);
-            statements.push(scope.filter().among(column, texts).write(head, &tail));
+        for ((amendment, tail), ids) in self.amendments {
+            let filter = (scope.filter()).among(amendment.column, ids.iter().map(String::as_str));
+            statements.push(filter.write(&amendment.head(scope.dialect), &tail));
         }
         for (table, rows) in self.rows.into_values() {
             statements.extend(table.insert(scope, rows.into_values().collect()));

@@ -1,8 +1,9 @@
 use fencepost::sql::Value;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Code, Error, Result, Time};
+use crate::{Code, Command, Error, Result, Service, Time};
 
 /// Where a hold or a reservation stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -22,12 +23,9 @@ impl Status {
             .ok_or_else(|| Error::unavailable(format!("the stored status {text:?} is unknown")))
     }
 
-    /// The status at `now`. Expiry is judged here, so no scheduled job has to be on time.
-    pub(super) fn at(self, now: Time, expires_at: Option<Time>) -> Self {
-        match (self, expires_at) {
-            (Self::Held, Some(expires_at)) if expires_at <= now => Self::Expired,
-            _ => self,
-        }
+    /// Whether it says `held` past its time. Expiry is judged here, so no scheduled job has to run.
+    pub(super) fn has_lapsed(self, now: Time, expires_at: Option<Time>) -> bool {
+        self == Self::Held && expires_at.is_some_and(|expires_at| expires_at <= now)
     }
 
     /// Whether it keeps others out.
@@ -67,4 +65,18 @@ pub(crate) enum Ending {
     /// Records an expiry that a read is about to report. A confirm that was decided in time and
     /// is still on its way would otherwise undo it.
     Expire,
+}
+
+impl Service {
+    /// Runs an [`Ending::Expire`] on behalf of a read, and returns what it left.
+    pub(super) async fn record_expiry<T: DeserializeOwned>(&self, expire: Command) -> Result<T> {
+        match self.write(expire, None).await.result {
+            Ok(answer) => Ok(serde_json::from_str(&answer.body)?),
+            // A read has no idempotency key to send again.
+            Err(error) if error.code == Code::OutcomeUnknown => Err(Error::unavailable(
+                "its time has passed, and its expiry could not be recorded",
+            )),
+            Err(error) => Err(error),
+        }
+    }
 }

@@ -40,7 +40,7 @@ impl Calendar {
         if found != Some(&reservation.slot()) {
             return Err(Stop::Moved);
         }
-        if reservation.status != reservation.status.at(turn.now, reservation.expires_at) {
+        if (reservation.status).has_lapsed(turn.now, reservation.expires_at) {
             // This write stops a confirm that was decided in time and is still on its way.
             reservation.status = Status::Expired;
             reservation = self.save(reservation, turn);

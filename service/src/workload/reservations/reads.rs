@@ -9,13 +9,15 @@ use crate::{Command, Error, Id, Page, PageQuery, Result, Service, Time};
 impl Service {
     /// One reservation. Once this has said `expired`, it can never be confirmed.
     pub async fn reservation(&self, id: &Id) -> Result<Reservation> {
-        let (reservation, now) = self.stored_reservation(id).await?;
-        if reservation.status == reservation.status.at(now, reservation.expires_at) {
+        let rows = self.rows(tables::select(self.scope(), &[id])).await?;
+        let row = rows.first();
+        let row = row.ok_or_else(|| Error::not_found("reservation", id))?;
+        let (reservation, now) = (tables::reservation(row)?, Time::from_ms(row.int(0)?));
+        if !reservation.status.has_lapsed(now, reservation.expires_at) {
             return Ok(reservation);
         }
-        let expire = Command::alter_reservation(id.clone(), Alteration::End(Ending::Expire));
-        self.write(expire, None).await.result?;
-        Ok(self.stored_reservation(id).await?.0)
+        let expire = Command::alter_reservation(reservation.id, Alteration::End(Ending::Expire));
+        self.record_expiry(expire).await
     }
 
     /// The held and confirmed reservations, by start.
@@ -49,12 +51,5 @@ impl Service {
             limit: query.limit,
         };
         self.page(listing, &page, tables::reservation).await
-    }
-
-    async fn stored_reservation(&self, id: &Id) -> Result<(Reservation, Time)> {
-        let rows = self.rows(tables::select(self.scope(), &[id])).await?;
-        let row = rows.first();
-        let row = row.ok_or_else(|| Error::not_found("reservation", id))?;
-        Ok((tables::reservation(row)?, Time::from_ms(row.int(0)?)))
     }
 }

@@ -8,7 +8,7 @@ use fencepost::sql::{Row, Statement};
 
 use super::api::Reservation;
 use super::{Calendar, Slot};
-use crate::sql::{Conflict, Scope, Table, Writes, row};
+use crate::sql::{Amendment, Conflict, Scope, Table, Writes, row};
 use crate::workload::{Query, Status};
 use crate::{Id, Metadata, Result, Time};
 
@@ -112,8 +112,11 @@ pub(super) fn save(writes: &mut Writes, reservation: &Reservation) {
 
 /// Marks the resource's holds whose time has passed, so that no later load steps over them.
 pub(super) fn expire_lapsed(writes: &mut Writes, resource: &Id, now: Time) {
-    let update =
-        "UPDATE reservations SET status = 'expired', taken_until = NULL, held_until = NULL";
-    let lapsed = format!("AND held_until <= {}", now.ms());
-    writes.amend(update, "resource", resource.as_str(), lapsed);
+    const EXPIRE: Amendment = Amendment {
+        table: RESERVATIONS.name,
+        set: Some("status = 'expired', taken_until = NULL, held_until = NULL"),
+        column: "resource",
+        index: Some("reservations_held"),
+    };
+    writes.amend(&EXPIRE, resource, format!("AND held_until <= {}", now.ms()));
 }

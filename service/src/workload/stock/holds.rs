@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Inventory;
 use super::api::{Hold, Line, NewHold};
 use super::levels::{Change, short};
-use super::tables::{DELETE_LINES, HOLD_LINES, HOLDS};
+use super::tables::{DELETE_LINES_OF_HOLD, HOLD_LINES, HOLDS};
 use crate::limits::DEFAULT_TTL_SECONDS;
 use crate::sql::row;
 use crate::workload::status::Ending;
@@ -48,7 +48,7 @@ impl Inventory {
     pub(super) fn end(&mut self, id: &Id, ending: Ending, turn: &mut Turn) -> Result<Hold> {
         let hold = self.holds.get(id).cloned();
         let mut hold = hold.ok_or_else(|| Error::not_found("hold", id))?;
-        if hold.status != hold.status.at(turn.now, Some(hold.expires_at)) {
+        if hold.status.has_lapsed(turn.now, Some(hold.expires_at)) {
             // Its lines lapse by themselves. This write stops a confirm that is still on its way.
             hold.status = Status::Expired;
             hold = self.save(hold, turn);
@@ -76,7 +76,7 @@ impl Inventory {
             (change.held, change.hold) = (-quantity, Some(&hold.id));
             self.apply(sku, change, turn);
         }
-        (turn.writes).amend(DELETE_LINES, "hold", hold.id.as_str(), String::new());
+        (turn.writes).amend(&DELETE_LINES_OF_HOLD, &hold.id, String::new());
         Ok(self.save(Hold { status, ..hold }, turn))
     }
 

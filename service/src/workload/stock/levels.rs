@@ -2,7 +2,7 @@
 
 use super::Inventory;
 use super::api::{AdjustStock, ImportResult, ImportStock, Imported, SetStock, Stock};
-use super::tables::{DELETE_LINES, MOVEMENTS, STOCK};
+use super::tables::{DELETE_LINES_OF_SKU, MOVEMENTS, STOCK};
 use crate::limits::QUANTITY;
 use crate::sql::row;
 use crate::workload::Turn;
@@ -156,7 +156,7 @@ impl Inventory {
         level.version += 1;
         if std::mem::take(&mut level.has_lapsed_lines) {
             let lapsed = format!("AND expires_at <= {}", self.lapsed_to.ms());
-            turn.writes.amend(DELETE_LINES, "sku", sku.as_str(), lapsed);
+            turn.writes.amend(&DELETE_LINES_OF_SKU, sku, lapsed);
         }
         let stored = row![sku, level.on_hand, level.held, level.version];
         turn.writes.put(&STOCK, stored);

@@ -64,19 +64,14 @@ impl Service {
 
     /// One hold. Once this has said `expired`, the hold can never be confirmed.
     pub async fn hold(&self, id: &Id) -> Result<Hold> {
-        let (hold, now) = self.stored_hold(id).await?;
-        if hold.status == hold.status.at(now, Some(hold.expires_at)) {
-            return Ok(hold);
-        }
-        let expire = Command::end_hold(id.clone(), Ending::Expire);
-        self.write(expire, None).await.result?;
-        Ok(self.stored_hold(id).await?.0)
-    }
-
-    async fn stored_hold(&self, id: &Id) -> Result<(Hold, Time)> {
         let rows = self.rows(tables::select_holds(self.scope(), &[id])).await?;
         let row = rows.first().ok_or_else(|| Error::not_found("hold", id))?;
-        let clock = row.int(tables::HOLDS.columns.len())?;
-        Ok((tables::hold(row)?, Time::from_ms(clock)))
+        let hold = tables::hold(row)?;
+        let now = Time::from_ms(row.int(tables::HOLDS.columns.len())?);
+        if !hold.status.has_lapsed(now, Some(hold.expires_at)) {
+            return Ok(hold);
+        }
+        let expire = Command::end_hold(hold.id, Ending::Expire);
+        self.record_expiry(expire).await
     }
 }

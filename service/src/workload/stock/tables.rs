@@ -10,7 +10,7 @@ use super::Inventory;
 use super::api::Hold;
 use super::levels::Level;
 use crate::pipeline::REUSE_MS;
-use crate::sql::{Conflict, Scope, Table};
+use crate::sql::{Amendment, Conflict, Scope, Table};
 use crate::workload::{Query, Status};
 use crate::{Id, Result, Time};
 
@@ -52,7 +52,18 @@ pub(super) const HOLD_LINES: Table = Table {
     conflict: Conflict::Fail,
 };
 
-pub(super) const DELETE_LINES: &str = "DELETE FROM hold_lines";
+pub(super) const DELETE_LINES_OF_SKU: Amendment = Amendment {
+    table: HOLD_LINES.name,
+    set: None,
+    column: "sku",
+    index: None,
+};
+
+pub(super) const DELETE_LINES_OF_HOLD: Amendment = Amendment {
+    column: "hold",
+    index: Some("hold_lines_by_hold"),
+    ..DELETE_LINES_OF_SKU
+};
 
 pub(super) fn load_levels(scope: Scope, skus: &[&Id]) -> [Query<Inventory>; 2] {
     let filter = scope.filter().among("sku", Id::texts(skus));
