@@ -14,7 +14,7 @@ use crate::Service;
 use crate::workload::Key;
 
 /// Each claim can add a call between batchers, and Cloudflare limits how deep calls nest.
-pub(super) const MOST_ADDED_CLAIMS: usize = 8;
+const MOST_CLAIMS: usize = 8;
 const HOT_MS: u64 = 10_000;
 const MOST_HOT_KEYS: usize = 1000;
 
@@ -46,7 +46,7 @@ impl Service {
         }
         let now_ms = self.now_ms();
         let is_hot = |key: &&Key| self.hot_keys.contains(&key.of(&self.tenant), now_ms);
-        let hot = keys.iter().filter(is_hot).take(MOST_ADDED_CLAIMS);
+        let hot = keys.iter().filter(is_hot).take(MOST_CLAIMS);
         let mut claims = BTreeSet::from_iter(hot.cloned());
         if claims.is_empty() {
             claims.extend(keys.into_iter().next());
@@ -55,7 +55,8 @@ impl Service {
     }
 
     pub(super) fn claim_more(&self, job: &mut Job, contested: Vec<Key>) {
-        for key in contested {
+        let room = MOST_CLAIMS.saturating_sub(job.claims.len());
+        for key in contested.into_iter().take(room) {
             self.hot_keys.add(key.of(&self.tenant), self.now_ms());
             job.claims.insert(key);
         }

@@ -27,7 +27,7 @@ pub(crate) enum Fault {
 impl From<SqlError> for Fault {
     fn from(error: SqlError) -> Self {
         match error.kind {
-            SqlErrorKind::Unique | SqlErrorKind::NotNull => Self::Conflict,
+            _ if error.is_constraint() => Self::Conflict,
             SqlErrorKind::Deadlock => Self::Deadlock(error.into()),
             SqlErrorKind::Other => Self::Broken(error.into()),
             _ => Self::Outage(error.into()),

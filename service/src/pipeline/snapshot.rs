@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use fencepost::sql::{Rows, Statement};
 
-use super::claims::MOST_ADDED_CLAIMS;
 use super::records::Records;
 use super::versions::Versions;
 use super::{Run, Verdict};
@@ -118,9 +117,11 @@ impl Snapshot {
         if let Ok(answer) = &decision {
             (self.records).add(&run.job, answer, plan.now, &mut plan.writes);
         }
-        // A refusal is true only once the commit in doubt can no longer be applied.
-        if plan.writes.count() > writes_before || run.job.commit_in_doubt {
+        if plan.writes.count() > writes_before {
             plan.keys.extend(run.keys.iter().cloned());
+        } else if self.may_have_commit_astray(run) {
+            // A refusal is true only once that commit must fail, and one raised key sees to it.
+            plan.keys.extend(run.job.claims.first().cloned());
         }
         match decision {
             Ok(answer) => Verdict::Answered(answer),
@@ -129,14 +130,26 @@ impl Snapshot {
         }
     }
 
-    /// Sends a run back to claim the keys that have moved since its failed commit.
+    /// Whether an earlier try under the run's idempotency key, in this request or another, could
+    /// still be applied. Not if a key has moved since the run was last refused.
+    fn may_have_commit_astray(&self, run: &Run) -> bool {
+        let was_refused = matches!(run.proposal, Some(Verdict::Refused(_)));
+        let is_shut_out = was_refused && self.moved_keys(run).next().is_some();
+        !run.job.is_new() && !is_shut_out
+    }
+
+    /// Takes a run that lost on keys it has not claimed out of the batch, which it would fail again.
     fn contested(&self, run: &Run) -> Option<Verdict> {
-        let claims = &run.job.claims;
-        let moved = (run.keys.iter().zip(&run.failed_on))
-            .filter(|(key, version)| self.versions.of(key) != **version && !claims.contains(key))
-            .take(MOST_ADDED_CLAIMS.saturating_sub(claims.len()));
-        let keys = Vec::from_iter(moved.map(|(key, _)| key.clone()));
+        let is_unclaimed = |key: &&Key| !run.job.claims.contains(key);
+        let keys = Vec::from_iter(self.moved_keys(run).filter(is_unclaimed).cloned());
         (!keys.is_empty()).then_some(Verdict::Contested(keys))
+    }
+
+    /// The run's keys that have moved since its failed commit.
+    fn moved_keys<'a>(&'a self, run: &'a Run) -> impl Iterator<Item = &'a Key> {
+        (run.keys.iter().zip(&run.failed_on))
+            .filter(|(key, version)| self.versions.of(key) != **version)
+            .map(|(key, _)| key)
     }
 
     /// The commit of `plan`. The versions come first, so a stale commit fails before it does work.
