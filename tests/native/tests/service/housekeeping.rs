@@ -1,0 +1,90 @@
+//! Sandboxes and the sweep.
+
+use std::sync::Arc;
+
+use fencepost::runtime;
+use fencepost::sql::Statement;
+use fencepost_service::{Code, SandboxCaps, Sandboxes, Strategy, sweep};
+use serde_json::json;
+
+use crate::commands::*;
+use crate::engines::{Engine, Site};
+use crate::rig::{Rig, body};
+
+crate::on_every_database!(the_sweep_takes_only_what_has_ended);
+
+async fn the_sweep_takes_only_what_has_ended(engine: Engine) {
+    let rig = Rig::at(Site::new(engine).await, Strategy::Optimistic);
+    let sql = rig.service().database.sql();
+    let sandboxes = Sandboxes {
+        sql: Arc::clone(&sql),
+        runtime: runtime::system(),
+        caps: SandboxCaps {
+            open: Some(1),
+            requests: None,
+            life_ms: 3_600_000,
+        },
+    };
+    let request = parse(json!({"strategy": "none", "work_ms": 1}));
+    let token = sandboxes.create(&request).await.unwrap().token;
+    let surplus = sandboxes.create(&request).await.unwrap_err();
+    assert_eq!(surplus.code, Code::RateLimited);
+    let sandbox = sandboxes.find(&token).await.unwrap();
+    assert_eq!(sandbox.settings.strategy, Strategy::None);
+    let visitor = Rig {
+        tenant: sandbox.tenant,
+        ..rig.clone()
+    };
+    for command in [
+        set("tea", 5),
+        hold(&[("tea", 1)]),
+        book("chair", 1, 2),
+        open("ann", "5"),
+        quote("gold", "1"),
+        order("ann", "buy", "1", "gold"),
+    ] {
+        visitor.ok(command).await;
+    }
+    body(&rig.write_once("k", set("tea", 1)).await);
+
+    assert!(sandboxes.ended(10).await.unwrap().is_empty());
+    let end = Statement::write("UPDATE sandboxes SET expires_at = 0");
+    sql.query(end).await.unwrap();
+    assert_eq!(
+        sandboxes.find(&token).await.unwrap_err().code,
+        Code::Unauthorized
+    );
+    for ended in sandboxes.ended(10).await.unwrap() {
+        sandboxes.remove(&ended, &*sql).await.unwrap();
+    }
+    // Every table of the migrations, so that a new one cannot be forgotten.
+    for table in tables_with_a_tenant() {
+        let select = Statement::read(format!("SELECT tenant FROM {table} WHERE tenant = ?"));
+        let left = sql.query(select.bind(visitor.tenant.as_str())).await;
+        assert!(left.unwrap().is_empty(), "{table}");
+    }
+    assert_eq!(rig.level("tea").await, (1, 0));
+
+    rig.tap.pass_seconds(7 * 86_400 - 3600);
+    assert_eq!(sweep::records(&*sql).await.unwrap(), 0);
+    rig.tap.pass_seconds(7200);
+    assert_eq!(sweep::records(&*sql).await.unwrap(), 1);
+    assert_eq!(
+        body(&rig.write_once("k", set("tea", 2)).await)["on_hand"],
+        2
+    );
+}
+
+fn tables_with_a_tenant() -> Vec<String> {
+    let table = |statement: &Statement| {
+        let (_, definition) = statement.sql.split_once("CREATE TABLE ")?;
+        Some(definition.split_once(" (\n  tenant ")?.0.to_owned())
+    };
+    let tables = Vec::from_iter(
+        crate::engines::migrations("sqlite")
+            .iter()
+            .filter_map(table),
+    );
+    assert!(tables.len() >= 12);
+    tables
+}

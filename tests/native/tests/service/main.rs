@@ -1,0 +1,41 @@
+//! The workloads and strategies on real D1, PostgreSQL, MySQL and Redis.
+
+mod batches;
+mod commands;
+mod cost;
+mod countdown;
+mod engines;
+mod faults;
+mod housekeeping;
+mod orders;
+mod reservations;
+mod rig;
+mod stock;
+mod strategies;
+mod tap;
+mod tenants;
+
+/// Makes each of these functions of an [`engines::Engine`] a test on each database.
+macro_rules! on_every_database {
+    ($($case:ident),+ $(,)?) => {
+        $(mod $case {
+            use crate::engines::Engine;
+
+            #[tokio::test]
+            async fn d1() {
+                super::$case(Engine::D1).await;
+            }
+
+            #[tokio::test]
+            async fn postgres() {
+                super::$case(Engine::Postgres).await;
+            }
+
+            #[tokio::test]
+            async fn mysql() {
+                super::$case(Engine::Mysql).await;
+            }
+        })+
+    };
+}
+use on_every_database;
