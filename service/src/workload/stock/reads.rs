@@ -20,12 +20,12 @@ impl Service {
 
     /// Every SKU's stock, in the order of their bytes.
     pub async fn stocks(&self, query: &PageQuery) -> Result<Page<Stock>> {
-        let clock = self.scope().clock();
+        let has_expired = tables::expires_within(self.scope(), 0);
         let select = format!(
             "SELECT sku, on_hand, CASE WHEN held = 0 THEN 0 ELSE held - \
              (SELECT COALESCE(SUM(line.quantity), 0) FROM hold_lines AS line \
              WHERE line.tenant = stock.tenant AND line.sku = stock.sku \
-             AND line.expires_at <= {clock}) END AS still_held, version FROM stock"
+             AND {has_expired}) END AS still_held, version FROM stock"
         );
         let listing = Listing {
             select: &select,

@@ -65,6 +65,12 @@ pub(super) const DELETE_LINES_OF_HOLD: Amendment = Amendment {
     ..DELETE_LINES_OF_SKU
 };
 
+/// Keeps the lines that have expired or will within `ms`. Without a lower bound, PostgreSQL expects
+/// a third of all lines to match, and reads the whole table.
+pub(super) fn expires_within(scope: Scope, ms: u64) -> String {
+    format!("expires_at BETWEEN 0 AND {} + {ms}", scope.clock())
+}
+
 pub(super) fn load_levels(scope: Scope, skus: &[&Id]) -> [Query<Inventory>; 2] {
     let filter = scope.filter().among("sku", Id::texts(skus));
     let levels = (filter.clone()).read("SELECT sku, on_hand, held, version FROM stock", "");
@@ -74,7 +80,10 @@ pub(super) fn load_levels(scope: Scope, skus: &[&Id]) -> [Query<Inventory>; 2] {
             "SELECT sku, CASE WHEN expires_at <= {clock} THEN 1 ELSE 0 END AS lapsed, \
              SUM(quantity) AS units, MAX(expires_at) AS latest FROM hold_lines"
         ),
-        &format!("AND expires_at <= {clock} + {REUSE_MS} GROUP BY sku, lapsed"),
+        &format!(
+            "AND {} GROUP BY sku, lapsed",
+            expires_within(scope, REUSE_MS)
+        ),
     );
     [
         Query(levels, absorb_level),
