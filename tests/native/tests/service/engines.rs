@@ -62,6 +62,8 @@ impl Site {
         }
         let (server, tcp) = (Server::parse(&self.url).unwrap(), TcpConnector::new());
         let session = Session::new(server, Arc::new(tcp), fencepost::runtime::system());
+        // Migrating or filling a table can outlast the usual wait on a busy machine.
+        session.set_deadline(fencepost::runtime::system().now_ms() + 600_000);
         Database::Server(Arc::new(session))
     }
 

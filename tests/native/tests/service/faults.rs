@@ -151,14 +151,20 @@ async fn what_was_seen_expired_is_never_confirmed(engine: Engine) {
     assert_eq!((seen, slow.current_status), (Status::Expired, Some(seen)));
     assert_eq!(rig.level("tea").await, (1, 0));
 
-    let held = book_with("chair", 1, 2, json!({"ttl_seconds": 3600}));
-    let confirm = Command::confirm_reservation(id_of(&rig.ok(held).await));
-    let repeat = async {
-        rig.tap.pass_seconds(3600);
-        rig.refused(confirm.clone()).await
-    };
-    let (slow, seen) = rig.interleave(rig.refused(confirm.clone()), repeat).await;
-    assert_eq!((slow.current_status, &slow), (Some(Status::Expired), &seen));
+    let held = id_of(&rig.ok(hold(&[("tea", 1)])).await);
+    let booking = book_with("chair", 1, 2, json!({"ttl_seconds": 7200}));
+    let booked = id_of(&rig.ok(booking).await);
+    for confirm in [
+        Command::confirm_hold(held),
+        Command::confirm_reservation(booked),
+    ] {
+        let repeat = async {
+            rig.tap.pass_seconds(3600);
+            rig.refused(confirm.clone()).await
+        };
+        let (slow, seen) = rig.interleave(rig.refused(confirm.clone()), repeat).await;
+        assert_eq!((slow.current_status, &slow), (Some(Status::Expired), &seen));
+    }
 }
 
 async fn a_reservation_that_moves_is_followed(engine: Engine) {

@@ -12,6 +12,7 @@ use crate::rig::{Rig, body, code};
 crate::on_every_database!(
     a_held_reservation_is_confirmed_cancelled_or_expires,
     a_list_selects_by_overlap_and_pages_stably,
+    a_slot_behind_those_that_a_batch_frees_is_still_taken,
     batches_decide_as_a_plain_list_of_slots_would,
 );
 
@@ -92,6 +93,22 @@ async fn a_list_selects_by_overlap_and_pages_stably(engine: Engine) {
     rig.ok(book("chair", 0, 1)).await;
     let rest = parse(json!({"cursor": first.unwrap().next}));
     assert_eq!(service.reservations(&rest).await.unwrap().items.len(), 2);
+}
+
+async fn a_slot_behind_those_that_a_batch_frees_is_still_taken(engine: Engine) {
+    let rig = Rig::new(engine, Strategy::Batched).await;
+    let first = id_of(&rig.ok(book("chair", 1, 2)).await);
+    let second = id_of(&rig.ok(book("chair", 2, 3)).await);
+    let commands = [
+        Command::cancel_reservation(first),
+        shift(&second, "chair", 1, 4),
+    ];
+    let commands = commands.map(|command| (None, command)).into();
+    let written = rig.batch(book("chair", 3, 4), commands).await;
+    assert_eq!(
+        Vec::from_iter(written.iter().map(code)),
+        [None, Some(Code::SlotTaken)]
+    );
 }
 
 /// A batch loads only a few slots, and its commands free some of them. The model has them all.
