@@ -3,7 +3,7 @@ import { useEffect, useRef, useState } from "preact/hooks";
 
 import { ComparisonView } from "./compare/view.tsx";
 import { Playground } from "./playground/view.tsx";
-import { check, type Draft, fromQuery, toQuery } from "./settings.ts";
+import { check, type Draft, fromQuery, toDraft, toQuery } from "./settings.ts";
 import { type Task, useLab } from "./use-lab.ts";
 import { Controls } from "./views/controls.tsx";
 import { Introduction, Lessons } from "./views/introduction.tsx";
@@ -32,7 +32,7 @@ export function App(): VNode {
         <h1>
           <img src="/favicon.svg" alt="" width={28} height={28} /> Fencepost <span>lab</span>
         </h1>
-        <p>Watch real requests race, then choose how to stop them.</p>
+        <p>Watch real requests race, and choose a lock.</p>
         <nav aria-label="Site">
           <a href="#playground">Lock playground</a>
           <a href="/docs">API reference</a>
@@ -64,6 +64,7 @@ export function App(): VNode {
                 isRunning={lab.task === "race"}
                 takesFocus={lab.comparison !== undefined}
                 onStop={lab.stop}
+                onRerun={(settings) => start("race", toDraft(settings))}
               />
             )}
             {!lab.race && !lab.comparison && <Introduction settings={settings} />}

@@ -8,10 +8,12 @@ export function percentile(values: number[], rank: number): number {
   return sorted[Math.ceil((rank / 100) * sorted.length) - 1] ?? 0;
 }
 
-/** Round values from 0 up to `extent`, at most `most` of them. */
-export function ticks(extent: number, most: number): number[] {
+/** Round values from `start` on, within `extent` of it, at most `most` of them. */
+export function ticks(start: number, extent: number, most: number): number[] {
   const least = Math.max(1, extent / most);
   const power = 10 ** Math.floor(Math.log10(least));
   const step = power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
-  return Array.from({ length: Math.ceil(extent / step) }, (_, index) => index * step);
+  const first = Math.ceil(start / step);
+  const length = Math.ceil((start + extent) / step) - first;
+  return Array.from({ length }, (_, index) => (first + index) * step);
 }

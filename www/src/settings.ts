@@ -55,6 +55,10 @@ export function fromQuery(query: string): Draft {
   return draft;
 }
 
+export function toDraft(settings: Settings): Draft {
+  return Object.fromEntries(FIELDS.map((field) => [field, String(settings[field] ?? "")])) as Draft;
+}
+
 export function toQuery(draft: Draft): string {
   const isShown = (field: Field): boolean =>
     field === "scenario" || field === "strategy" || draft[field] !== DEFAULTS[field];

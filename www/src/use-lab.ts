@@ -3,8 +3,9 @@ import { useEffect, useRef, useState } from "preact/hooks";
 import { Failure, fetchCatalogue } from "./api/http.ts";
 import type { Catalogue } from "./api/types.ts";
 import { compare, type Comparison } from "./compare/compare.ts";
+import { sentence } from "./format.ts";
 import { type Race, runRace } from "./race/race.ts";
-import { check, databaseFor, type Draft, type Settings, whyUnavailable } from "./settings.ts";
+import { check, type Draft, type Settings } from "./settings.ts";
 
 export type Task = "race" | "comparison";
 
@@ -75,26 +76,30 @@ function settle(draft: Draft, catalogue: Catalogue): Settings {
 }
 
 async function race(
-  wanted: Settings,
+  settings: Settings,
   catalogue: Catalogue,
   signal: AbortSignal,
   report: (change: LabState) => void,
 ): Promise<void> {
-  const strategy = catalogue.items.find(({ name }) => name === wanted.strategy);
-  const reason = strategy && whyUnavailable(strategy);
-  if (reason) throw new Failure(`${wanted.strategy} is not available here`, reason);
-  const settings = { ...wanted, database: databaseFor(strategy, wanted.database) };
-  let latest: Race = { settings, token: "", lanes: [] };
-  let drawn = latest;
-  report({ race: latest });
-  const redraw = setInterval(
-    () => latest !== drawn && report({ race: (drawn = latest) }),
-    REDRAW_MS,
-  );
-  try {
-    latest = await runRace(settings, signal, (progress) => (latest = progress));
-  } finally {
-    clearInterval(redraw);
+  const strategy = catalogue.items.find(({ name }) => name === settings.strategy);
+  if (!strategy || strategy.reason) {
+    const reason = sentence(strategy?.reason ?? "the server does not know it");
+    throw new Failure(`${settings.strategy} is not available here`, reason);
+  }
+  let latest: Race | undefined;
+  let drawnMs = -Infinity;
+  let redraw: number | undefined;
+  const draw = (): void => {
+    [redraw, drawnMs] = [undefined, performance.now()];
     report({ race: latest });
+  };
+  try {
+    latest = await runRace(strategy, settings, signal, (progress) => {
+      latest = progress;
+      redraw ??= setTimeout(draw, Math.max(0, drawnMs + REDRAW_MS - performance.now()));
+    });
+  } finally {
+    clearTimeout(redraw);
+    draw();
   }
 }

@@ -6,6 +6,8 @@ export interface Strategy {
   name: string;
   safe: boolean;
   summary: string;
+  /** In any deployment, beyond D1 and Durable Objects: "Redis", say, or "nothing". */
+  needs: string;
   /** Those it can run on in this deployment. */
   databases: Database[];
   /** Why there are none. */

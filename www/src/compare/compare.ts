@@ -2,8 +2,8 @@ import { Failure } from "../api/http.ts";
 import type { Strategy } from "../api/types.ts";
 import { duration, rounded, whole } from "../format.ts";
 import type { Figures } from "../race/figures.ts";
-import { type FinishedRace, runRace } from "../race/race.ts";
-import { databaseFor, type Settings, whyUnavailable } from "../settings.ts";
+import { type FinishedRace, isSound, runRace } from "../race/race.ts";
+import { type Settings, whyUnavailable } from "../settings.ts";
 
 /** A strategy's race, or the reason that it has none. It has neither before its turn. */
 export interface Entry {
@@ -71,14 +71,10 @@ export async function compare(
     excuse: whyUnavailable(strategy),
   }));
   onProgress({ settings, entries });
+  await warmUp(settings, strategies, signal);
   for (const [index, { strategy, excuse }] of entries.entries()) {
     if (excuse) continue;
-    const database = databaseFor(strategy, settings.database);
-    const outcome = await runRace(
-      { ...settings, strategy: strategy.name, database },
-      signal,
-      () => {},
-    ).then(
+    const outcome = await runRace(strategy, settings, signal).then(
       (race) => ({ race }),
       (error: unknown) => {
         // One back end that is down need not end the comparison of the others.
@@ -91,10 +87,20 @@ export async function compare(
   }
 }
 
+/** Otherwise the first strategy would pay for starting the instances. */
+async function warmUp(
+  settings: Settings,
+  strategies: Strategy[],
+  signal: AbortSignal,
+): Promise<void> {
+  const none = strategies.find(({ name }) => name === "none");
+  if (none) await runRace(none, { ...settings, database: "d1", clients: 4, work_ms: 0 }, signal);
+}
+
 /** The safe strategies that held and answered everyone, fastest first. */
 export function ranking(entries: Entry[]): FinishedRace[] {
   return entries
-    .flatMap(({ strategy, race }) => (strategy.safe && race ? [race] : []))
-    .filter(({ result }) => result.verdict.name === "held" && result.figures.failed === 0)
+    .flatMap(({ race }) => race ?? [])
+    .filter((race) => isSound(race) && race.result.figures.failed === 0)
     .toSorted((a, b) => b.result.figures.throughput - a.result.figures.throughput);
 }

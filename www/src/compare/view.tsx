@@ -1,11 +1,13 @@
 import type { VNode } from "preact";
 
+import { rounded } from "../format.ts";
 import { type Race, record } from "../race/race.ts";
 import { SCENARIOS } from "../scenarios/index.ts";
 import { DATABASES } from "../settings.ts";
 import { Badge, conditions, Progress, SaveButton } from "../views/parts.tsx";
+import { Advice } from "./advice.tsx";
 import { Chart } from "./chart.tsx";
-import { type Comparison, type Entry, METRICS, ranking, THROUGHPUT } from "./compare.ts";
+import { type Comparison, type Entry, METRICS, ranking } from "./compare.ts";
 
 interface Props {
   comparison: Comparison;
@@ -36,12 +38,7 @@ export function ComparisonView({ comparison, isRunning, onShow, onStop }: Props)
       {isRunning && (
         <Progress label="Strategies compared" done={done} total={entries.length} onStop={onStop} />
       )}
-      <p class="method">
-        Each strategy has one race, in a sandbox of its own. The Worker starts all{" "}
-        {settings.clients} requests at once and times them itself, so the browser's limit of six
-        connections plays no part. The figures are this server's, at this moment: repeat them where
-        you will deploy.
-      </p>
+      {!next && <Advice ranked={ranking(entries)} />}
       {races.length > 0 && <Chart races={races} />}
       <div class="scroller" role="region" aria-label="Every strategy's figures" tabIndex={0}>
         <table>
@@ -64,7 +61,12 @@ export function ComparisonView({ comparison, isRunning, onShow, onStop }: Props)
           </tbody>
         </table>
       </div>
-      <p class="method">Choose a strategy's name to see its race.</p>
+      <p class="method">
+        Choose a strategy's name to see its race. Each has one, in a sandbox of its own. The Worker
+        starts all {settings.clients} requests at once and times them itself, so the browser's limit
+        of six connections plays no part. The figures are this server's, at this moment: repeat them
+        where you will deploy.
+      </p>
     </section>
   );
 }
@@ -72,8 +74,8 @@ export function ComparisonView({ comparison, isRunning, onShow, onStop }: Props)
 function conclusion(entries: Entry[]): string {
   const [best] = ranking(entries);
   if (!best) return "No safe strategy answered every request";
-  const speed = THROUGHPUT.format(best.result.figures.throughput);
-  return `${best.settings.strategy} was the fastest safe strategy, at ${speed}`;
+  const speed = rounded(best.result.figures.throughput);
+  return `${best.settings.strategy} was the fastest safe strategy, at ${speed} requests a second`;
 }
 
 function Row({ entry, onShow }: { entry: Entry; onShow: Props["onShow"] }): VNode {

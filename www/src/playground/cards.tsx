@@ -1,5 +1,6 @@
 import type { ComponentChildren, VNode } from "preact";
 
+import { whole } from "../format.ts";
 import { Icon } from "../views/parts.tsx";
 import type { Action, Report } from "./messages.ts";
 import type { Happening } from "./session.ts";
@@ -60,11 +61,11 @@ export function ClientCard({ standing: { name, state, fence }, isOn, onAction }:
 
 /** A fence is close to the time in microseconds, so only its end differs from the last one. */
 function Fence({ value }: { value: number }): VNode {
-  const digits = String(value);
+  const digits = whole(value);
   return (
-    <data class="fence" value={digits}>
-      {digits.slice(0, -8)}
-      <b>{digits.slice(-8)}</b>
+    <data class="fence" value={value}>
+      {digits.slice(0, -11)}
+      <b>{digits.slice(-11)}</b>
     </data>
   );
 }
@@ -96,16 +97,18 @@ function describe(report: Report): ComponentChildren {
       );
     case "frozen":
       return "freezes, and renews no more.";
+    case "woke":
+      return "wakes, and sends its write as if no time had passed.";
     case "wrote":
       return (
         <>
-          writes. <Icon name="held" /> <strong>Accepted:</strong> the record still bears its fence.
+          wrote. <Icon name="held" /> <strong>Accepted:</strong> the record still bears its fence.
         </>
       );
     case "refused":
       return (
         <>
-          writes with fence <Fence value={report.fence} />. <Icon name="broken" />{" "}
+          wrote with fence <Fence value={report.fence} />. <Icon name="broken" />{" "}
           <strong>Refused:</strong> the record now bears <Fence value={report.stamp} />.
         </>
       );

@@ -40,6 +40,7 @@ class Client {
     Atomics.store(gate, 0, Gate.FROZEN);
     report({ kind: "frozen" });
     Atomics.wait(gate, 0, Gate.FROZEN);
+    report({ kind: "woke" });
     await this.write();
   }
 

@@ -14,7 +14,7 @@ export interface Command {
 }
 
 export type Report =
-  | { kind: "ready" | "waiting" | "frozen" | "released" | "lost" }
+  | { kind: "ready" | "waiting" | "frozen" | "woke" | "released" | "lost" }
   | { kind: "granted" | "wrote"; fence: number }
   | { kind: "refused"; fence: number; stamp: number }
   | { kind: "failed"; title: string; advice: string };

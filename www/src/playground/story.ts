@@ -42,7 +42,7 @@ export function advice(history: Happening[]): string {
   const frozen = clients.find(({ state }) => state === "frozen");
   const latest = history.findLast(({ report }) => report.kind !== "lost");
   if (latest?.report.kind === "refused") {
-    return `The late write of ${latest.name} was refused. The lock could not have stopped it; the fence did.`;
+    return `${latest.name}'s late write was refused. The lock could not have stopped it; the fence did.`;
   }
   if (frozen && holder) {
     return `${holder.name} has the lock and a greater fence, but ${frozen.name} does not know. Wake ${frozen.name}.`;

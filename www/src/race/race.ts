@@ -1,8 +1,9 @@
 import { Failure } from "../api/http.ts";
 import { Sandbox } from "../api/sandbox.ts";
+import type { Strategy } from "../api/types.ts";
 import { keysOf, SCENARIOS } from "../scenarios/index.ts";
 import type { Audit } from "../scenarios/scenario.ts";
-import type { Settings } from "../settings.ts";
+import { databaseFor, type Settings } from "../settings.ts";
 import { type Figures, measure } from "./figures.ts";
 import { inOrder, type Lane, toLane } from "./lane.ts";
 import { findPair, type Pair } from "./pair.ts";
@@ -10,6 +11,7 @@ import { judge, type Verdict } from "./verdict.ts";
 
 /** A race as far as it has got. */
 export interface Race {
+  strategy: Strategy;
   settings: Settings;
   token: string;
   lanes: Lane[];
@@ -27,15 +29,19 @@ export type FinishedRace = Required<Race>;
 
 /** Opens a sandbox, sends every client's request at once, and reads the final state back. */
 export async function runRace(
-  settings: Settings,
+  strategy: Strategy,
+  wanted: Settings,
   signal: AbortSignal,
-  onProgress: (race: Race) => void,
+  onProgress?: (race: Race) => void,
 ): Promise<FinishedRace> {
-  const { strategy, database, work_ms, lease_ms, wait_ms, instances } = settings;
+  const database = databaseFor(strategy, wanted.database);
+  const settings = { ...wanted, strategy: strategy.name, database };
+  onProgress?.({ strategy, settings, token: "", lanes: [] });
+  const { work_ms, lease_ms, wait_ms, instances } = settings;
   const scenario = SCENARIOS[settings.scenario];
   const keys = keysOf(settings);
   const sandbox = await Sandbox.open(
-    { strategy, database, work_ms, lease_ms, wait_ms, instances },
+    { strategy: strategy.name, database, work_ms, lease_ms, wait_ms, instances },
     signal,
   );
   for (const call of keys.flatMap((key) => scenario.prepare(key, settings))) {
@@ -49,14 +55,14 @@ export async function runRace(
     const turn = 2 * Math.floor(couple / keys.length) + (index % 2);
     return { key, call: scenario.request(key, turn, index + 1) };
   });
-  let race: Race = { settings, token: sandbox.token, lanes: [] };
+  let race: Race = { strategy, settings, token: sandbox.token, lanes: [] };
   for await (const answer of sandbox.volley(clients.map(({ call }) => call))) {
     const client = clients[answer.index];
     if (!client || [400, 401, 429].includes(answer.status)) {
       throw Failure.refusal(answer.status, answer.body.detail);
     }
     race = { ...race, lanes: [...race.lanes, toLane(client.key, client.call, answer)] };
-    onProgress(race);
+    onProgress?.(race);
   }
 
   const lanes = inOrder(race.lanes);
@@ -64,12 +70,17 @@ export async function runRace(
     lanes.filter((lane) => lane.key === key && lane.outcome === "accepted");
   const accepted = new Map(keys.map((key) => [key, acceptedFor(key)]));
   const audit = await scenario.audit(sandbox, accepted, settings);
-  const pair = findPair(lanes, scenario, strategy);
+  const pair = findPair(lanes, scenario, strategy.name);
   return {
     ...race,
     lanes,
-    result: { verdict: judge(audit, lanes), audit, figures: measure(lanes), pair },
+    result: { verdict: judge(audit, lanes, strategy), audit, figures: measure(lanes), pair },
   };
+}
+
+/** Whether it held because it had to, and not by luck. */
+export function isSound({ strategy, result }: FinishedRace): boolean {
+  return strategy.safe && result.verdict.name === "held";
 }
 
 /** What "Save as JSON" keeps of a race. The sandbox's token stays out. */

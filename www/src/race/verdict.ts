@@ -1,3 +1,4 @@
+import type { Strategy } from "../api/types.ts";
 import { count, sentence } from "../format.ts";
 import type { Audit } from "../scenarios/scenario.ts";
 import type { Lane } from "./lane.ts";
@@ -13,7 +14,7 @@ export function isDeadlocked(lane: Lane): boolean {
   return lane.answer.body.code === "deadlock";
 }
 
-export function judge(audit: Audit, lanes: Lane[]): Verdict {
+export function judge(audit: Audit, lanes: Lane[], strategy: Strategy): Verdict {
   const unknown = lanes.filter(({ outcome }) => outcome === "unknown");
   const failed = lanes.filter(({ outcome }) => outcome === "failed");
   const deadlocked = lanes.filter(isDeadlocked);
@@ -36,6 +37,10 @@ export function judge(audit: Audit, lanes: Lane[]): Verdict {
   }
   if (failed.length === lanes.length) {
     return { name: "inconclusive", headline: "No request got through", caveat };
+  }
+  if (!strategy.safe) {
+    const warning = `It held this time, but ${strategy.name} is not safe. Try more clients, more work, two instances or a shorter lease.`;
+    return { name: "held", headline: audit.headline, caveat: `${warning} ${caveat ?? ""}`.trim() };
   }
   return { name: "held", headline: audit.headline, caveat };
 }

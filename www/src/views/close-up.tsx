@@ -1,4 +1,4 @@
-import type { VNode } from "preact";
+import type { ComponentChildren, VNode } from "preact";
 
 import { percent } from "../format.ts";
 import { ending, type Lane, last, type Period, periodOf } from "../race/lane.ts";
@@ -16,10 +16,11 @@ interface Props {
   pair: Pair;
   scenario: Scenario;
   originMs: number;
+  children: ComponentChildren;
 }
 
 /** Two requests, enlarged, with what each read and wrote at the moment that it did. */
-export function CloseUp({ pair, scenario, originMs }: Props): VNode {
+export function CloseUp({ pair, scenario, originMs, children }: Props): VNode {
   const action = pair.lanes.flatMap(({ spans }) => spans.filter(({ name }) => name !== "wait"));
   const { startMs, lengthMs } = periodOf(action);
   const leadMs = Math.min(startMs - originMs, Math.round(lengthMs / 10));
@@ -29,6 +30,7 @@ export function CloseUp({ pair, scenario, originMs }: Props): VNode {
       <div>
         <h2 id="close-up">{TITLES[pair.kind]}</h2>
         <p>{pair.story}</p>
+        {children}
       </div>
       <div class="pair">
         {pair.lanes.map((lane) => (

@@ -1,4 +1,5 @@
 import type { VNode } from "preact";
+import { useState } from "preact/hooks";
 
 import type { Catalogue, Database, Strategy } from "../api/types.ts";
 import { SCENARIOS } from "../scenarios/index.ts";
@@ -31,6 +32,14 @@ export function Controls(props: Props): VNode {
   const { draft, settings, problems, catalogue, onChange, onStart } = props;
   const scenario = SCENARIOS[settings.scenario];
   const strategy = catalogue?.items.find(({ name }) => name === draft.strategy);
+  const missing = Object.entries(DATABASES)
+    .filter(([database]) =>
+      catalogue?.items.every(({ databases }) => !databases.includes(database as Database)),
+    )
+    .map(([, label]) => label);
+  const hasProblem = Object.keys(problems).length > 0;
+  // On a phone, they would push the results off the screen.
+  const [isExpanded, setExpanded] = useState(() => matchMedia("(width >= 60rem)").matches);
 
   const problem = (field: Field): VNode | false =>
     field in problems && (
@@ -45,7 +54,7 @@ export function Controls(props: Props): VNode {
     isDisabled?: (value: string) => boolean,
     value = String(settings[field]),
   ): VNode => (
-    <div class={`field ${field}`}>
+    <div class="field" data-field={field}>
       <Choice
         legend={legend}
         options={options}
@@ -57,7 +66,7 @@ export function Controls(props: Props): VNode {
     </div>
   );
   const input = (field: Field, label: string, placeholder?: string): VNode => (
-    <div class={`field ${field}`}>
+    <div class="field" data-field={field}>
       <label for={field}>{label}</label>
       <input
         id={field}
@@ -83,7 +92,7 @@ export function Controls(props: Props): VNode {
       }}
     >
       {choice("scenario", "Scenario", SCENARIO_LABELS)}
-      <div class="field strategy">
+      <div class="field" data-field="strategy">
         <StrategySelect
           strategies={catalogue?.items ?? []}
           value={draft.strategy}
@@ -101,29 +110,46 @@ export function Controls(props: Props): VNode {
           Compare all
         </button>
       </div>
-      {choice(
-        "database",
-        "Database",
-        DATABASES,
-        (database) => strategy?.databases.includes(database as Database) === false,
-        databaseFor(strategy, settings.database),
-      )}
-      {input("clients", "Clients")}
-      {settings.scenario === "stock" && input("stock", "Units in stock")}
-      {input("work_ms", "Work (ms)")}
-      {input("lease_ms", "Lease (ms)", "auto")}
-      {input("wait_ms", "Wait limit (ms)")}
-      {input("name", `Name of the ${scenario.noun}`, scenario.defaultName)}
-      {choice(
-        "instances",
-        "Instances",
-        { 1: "1", 2: "2" },
-        (n) => Number(n) > (catalogue?.instances ?? 2),
-      )}
-      {choice("keys", "Keys", { hot: "Hot", spread: "Spread" })}
-      {catalogue?.instances === 1 && (
-        <p class="hint">This deployment has no PEER binding, so a race stays on one instance.</p>
-      )}
+      <details
+        open={isExpanded || hasProblem}
+        onToggle={(event) => setExpanded(event.currentTarget.open)}
+      >
+        <summary>Conditions</summary>
+        <div class="conditions">
+          {choice(
+            "database",
+            "Database",
+            DATABASES,
+            (database) => strategy?.databases.includes(database as Database) === false,
+            databaseFor(strategy, settings.database),
+          )}
+          {missing.length > 0 && (
+            <p class="hint">Not set up on this server: {missing.join(", ")}.</p>
+          )}
+          {input("clients", "Clients")}
+          {settings.scenario === "stock" && input("stock", "Units in stock")}
+          {input("work_ms", "Work (ms)")}
+          {input("lease_ms", "Lease (ms)", "auto")}
+          {input("wait_ms", "Wait limit (ms)")}
+          {input("name", `Name of the ${scenario.noun}`, scenario.defaultName)}
+          {choice(
+            "instances",
+            "Instances",
+            { 1: "1", 2: "2" },
+            (n) => Number(n) > (catalogue?.instances ?? 2),
+          )}
+          {choice("keys", "Keys", { hot: "Hot", spread: "Spread" })}
+          {catalogue?.instances === 1 && (
+            <p class="hint">
+              This deployment has no PEER binding, so a race stays on one instance.
+            </p>
+          )}
+          <p class="hint">
+            <b>Work</b> is a pause between load and commit. A <b>lease</b> is how long a lock lasts
+            unless it is renewed. <b>Spread</b> shares the clients among up to ten keys.
+          </p>
+        </div>
+      </details>
     </form>
   );
 }

@@ -17,7 +17,7 @@ const LESSONS = [
   {
     title: "Sell the last item twice",
     text: "Two shoppers, one ticket, no lock.",
-    query: "?scenario=stock&strategy=none&clients=2&stock=1",
+    query: "?scenario=stock&strategy=none&clients=2&stock=1&instances=1",
   },
   {
     title: "Add a mutex, and still lose",

@@ -114,5 +114,7 @@ export function conditions(settings: Settings): string {
     count(keysOf(settings).length, "key"),
     count(settings.instances, "instance"),
     `${settings.work_ms} ms of work`,
-  ].join(" · ");
+  ]
+    .map((condition) => condition.replaceAll(" ", "\u00a0"))
+    .join(" · ");
 }

@@ -5,22 +5,29 @@ import { METRICS } from "../compare/compare.ts";
 import { periodOf } from "../race/lane.ts";
 import { type Race, record, type Result } from "../race/race.ts";
 import { SCENARIOS } from "../scenarios/index.ts";
-import { DATABASES } from "../settings.ts";
+import { DATABASES, type Settings } from "../settings.ts";
 import { CloseUp } from "./close-up.tsx";
 import { Badge, conditions, Icon, Progress, SaveButton } from "./parts.tsx";
 import { Timeline } from "./timeline.tsx";
+
+/** The plainest lock that every deployment has. */
+const SOUND_LOCK = "durable-object";
 
 interface Props {
   race: Race;
   isRunning: boolean;
   takesFocus: boolean;
   onStop(): void;
+  onRerun(settings: Settings): void;
 }
 
-export function RaceView({ race, isRunning, takesFocus, onStop }: Props): VNode {
+export function RaceView({ race, isRunning, takesFocus, onStop, onRerun }: Props): VNode {
   const { settings, lanes, result } = race;
   const summary = useRef<HTMLElement>(null);
-  useEffect(() => void (takesFocus && summary.current?.focus()), [race.token]);
+  useEffect(() => {
+    // The button that started the race may be gone, and the keyboard's place with it.
+    if (takesFocus || document.activeElement === document.body) summary.current?.focus();
+  }, [race.token]);
   const unfinished = isRunning
     ? "Racing…"
     : `Stopped after ${lanes.length} of ${settings.clients} answers`;
@@ -65,7 +72,13 @@ export function RaceView({ race, isRunning, takesFocus, onStop }: Props): VNode 
           pair={result.pair}
           scenario={SCENARIOS[settings.scenario]}
           originMs={periodOf(lanes.map(({ answer }) => answer)).startMs}
-        />
+        >
+          {!race.strategy.safe && (
+            <button type="button" onClick={() => onRerun({ ...settings, strategy: SOUND_LOCK })}>
+              Try it with a sound lock
+            </button>
+          )}
+        </CloseUp>
       )}
       {lanes.length > 0 && <Timeline key={race.token} race={race} />}
     </>

@@ -5,7 +5,7 @@ import type { VNode } from "preact";
 import { type Span, STEPS, type Step } from "../api/types.ts";
 import { percent, rounded } from "../format.ts";
 import { ticks } from "../numbers.ts";
-import type { Period } from "../race/lane.ts";
+import { type Period, periodOf } from "../race/lane.ts";
 
 const ROW = 20;
 const HEIGHTS: Record<Step, number> = { wait: 2, load: 12, work: 8, commit: 16, release: 5 };
@@ -13,16 +13,19 @@ const HEIGHTS: Record<Step, number> = { wait: 2, load: 12, work: 8, commit: 16, 
 /** A row for each list of spans, stretched to fill its box. */
 export function Track({ rows, period }: { rows: Span[][]; period: Period }): VNode {
   const { startMs, lengthMs } = period;
+  // Between two steps a request is waiting too: for the rest of its batch, or to try again.
+  const spansOf = (spans: Span[], step: Step): Period[] =>
+    step === "wait" && spans.length > 0
+      ? [periodOf(spans)]
+      : spans.filter(({ name }) => name === step).map((span) => periodOf([span]));
   const outline = (step: Step): string =>
     rows
       .flatMap((spans, row) =>
-        spans
-          .filter(({ name }) => name === step)
-          .map((span) => {
-            const width = Math.max(span.end_ms - span.start_ms, lengthMs / 500);
-            const top = ROW * row + (ROW - HEIGHTS[step]) / 2;
-            return `M${span.start_ms - startMs} ${top}h${width}v${HEIGHTS[step]}h${-width}z`;
-          }),
+        spansOf(spans, step).map((span) => {
+          const width = Math.max(span.lengthMs, lengthMs / 500);
+          const top = ROW * row + (ROW - HEIGHTS[step]) / 2;
+          return `M${span.startMs - startMs} ${top}h${width}v${HEIGHTS[step]}h${-width}z`;
+        }),
       )
       .join("");
   return (
@@ -45,9 +48,9 @@ export function Axis({ period, originMs }: { period: Period; originMs: number })
   const isLong = offsetMs + period.lengthMs >= 5000 && period.lengthMs >= 1000;
   return (
     <div class="axis" aria-hidden="true">
-      {ticks(period.lengthMs * 0.9, 6).map((ms) => (
-        <span style={{ left: percent(ms, period.lengthMs) }}>
-          {isLong ? `${rounded((offsetMs + ms) / 1000)} s` : `${rounded(offsetMs + ms)} ms`}
+      {ticks(offsetMs, period.lengthMs * 0.9, 6).map((ms) => (
+        <span style={{ left: percent(ms - offsetMs, period.lengthMs) }}>
+          {isLong ? `${rounded(ms / 1000)} s` : `${rounded(ms)} ms`}
         </span>
       ))}
     </div>
