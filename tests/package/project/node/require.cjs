@@ -1,0 +1,3 @@
+const { Locks } = require("fencepost");
+
+Locks.fromEnv().request("required", (lock) => console.log(lock.name));
