@@ -104,6 +104,7 @@ describe("a bad request names its field and its cause", () => {
     ["POST", "/v1/reservations", booking("a", { end: "2030-01-01T08:00:00Z" }), /^end:/],
     ["POST", "/v1/accounts", { id: "a", balance: "1,000" }, /^balance: must be a decimal/],
     ["GET", "/v1/stock?page=2", undefined, /`page`/],
+    ["GET", "/v1/orders?account=caf%E9", undefined, /^the query: is not percent-encoded UTF-8/],
     ["GET", "/v1/stock?cursor=nonsense", undefined, /^cursor:/],
     ["GET", "/v1/reservations?from=2030-01-01T09:00:00", undefined, /^from: has no offset/],
   ];
@@ -111,6 +112,12 @@ describe("a bad request names its field and its cause", () => {
     test(`${method} ${path}: ${detail.source}`, () =>
       expectInvalid(api.request(method, path, body), detail));
   }
+
+  test("an Idempotency-Key in Latin-1, where é and è would arrive as one", () =>
+    expectInvalid(
+      api.put("/v1/stock/a", { quantity: 1 }, { "idempotency-key": "café" }),
+      /^Idempotency-Key: .*UTF-8/,
+    ));
 
   test("none of them wrote anything", () =>
     expectProblem(404, "not_found", api.get("/v1/stock/a")));
@@ -183,6 +190,16 @@ test("an import answers for each item, and its list pages to the end", async () 
     listed.map(({ sku }) => sku),
     items.toSpliced(3, 1).map(({ sku }) => sku),
   );
+});
+
+test("20,000 SKUs are imported in 20 requests", async () => {
+  const sandbox = await api.sandbox({ strategy: "batched", wait_ms: 120_000 });
+  for (let part = 0; part < 20; part += 1) {
+    const items = Array.from({ length: 1000 }, (_, at) => ({ sku: `${part}-${at}`, quantity: 2 }));
+    await expectStatus(200, sandbox.post("/v1/imports/stock", { items }));
+  }
+  const listed = await listAll(sandbox, "/v1/stock");
+  assert.equal(listed.filter(({ on_hand }) => on_hand === 2).length, 20_000);
 });
 
 function sendChunked(path, chunks) {

@@ -1,14 +1,14 @@
 //! Turns bodies and query strings into types, with errors that name the field and the cause.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 
+use fencepost_service::{Error, Result};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error as ValueError, StrDeserializer};
 use serde_path_to_error::Error as PathError;
-
-use fencepost_service::{Error, Result};
 
 const LONGEST_DETAIL: usize = 1000;
 
@@ -39,20 +39,32 @@ pub fn json<T: DeserializeOwned>(body: &str) -> Result<T> {
 
 /// Reads a query string.
 pub fn query<T: DeserializeOwned>(query: &str) -> Result<T> {
+    decode("the query", query)?;
     let reader = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
     serde_path_to_error::deserialize(reader).map_err(|error| named(&error))
 }
 
 /// Reads the path parameter called `name` from its percent-encoded form.
 pub fn segment<T: DeserializeOwned>(name: &str, encoded: &str) -> Result<T> {
-    let text = percent_decode_str(encoded)
-        .decode_utf8()
-        .map_err(|_| Error::invalid(format!("{name}: is not percent-encoded UTF-8")))?;
-    field(name, &text)
+    field(name, &decode(name, encoded)?)
 }
 
-/// Reads one piece of text, such as a header, by the rules of its type.
-pub fn field<T: DeserializeOwned>(name: &str, text: &str) -> Result<T> {
+/// Reads a header by the rules of its type.
+pub fn header<T: DeserializeOwned>(name: &str, text: &str) -> Result<T> {
+    // The host has replaced each byte that is not UTF-8, which can make two values one.
+    if text.contains(char::REPLACEMENT_CHARACTER) {
+        return Err(Error::invalid(format!("{name}: must be ASCII or UTF-8")));
+    }
+    field(name, text)
+}
+
+fn decode<'a>(name: &str, encoded: &'a str) -> Result<Cow<'a, str>> {
+    percent_decode_str(encoded)
+        .decode_utf8()
+        .map_err(|_| Error::invalid(format!("{name}: is not percent-encoded UTF-8")))
+}
+
+fn field<T: DeserializeOwned>(name: &str, text: &str) -> Result<T> {
     T::deserialize(StrDeserializer::<ValueError>::new(text))
         .map_err(|error| Error::invalid(format!("{name}: {error}")))
 }

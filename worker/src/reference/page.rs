@@ -77,7 +77,13 @@ fn fields(schema: &Value) -> String {
         } else {
             " <small>optional</small>"
         };
-        row(&format!("<code>{name}</code>{note}"), field, field)
+        // An optional field of a named type has its description beside the reference.
+        let described = items(&field["oneOf"]).find(|choice| choice.get("description").is_some());
+        row(
+            &format!("<code>{name}</code>{note}"),
+            field,
+            described.unwrap_or(field),
+        )
     });
     own + &concat(items(&schema["allOf"]), fields)
 }

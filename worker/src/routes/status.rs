@@ -37,7 +37,7 @@ pub fn routes() -> Group {
             let page = Reply::text(200, HTML, reference::render(&reference::document()));
             Ok(page.header("content-security-policy", PAGE_POLICY))
         })
-        .about("Read the same as a page.")
+        .about("Read this API's reference as a page.")
         .access(Access::Open)
         .media_type("text/html"),
     ];

@@ -33,7 +33,7 @@ impl Route {
 async fn run(call: &Call<'_>, command: Result<Command>) -> Result<Reply> {
     let key = call.request.idempotency_key.as_deref();
     let key = key
-        .map(|key| parse::field::<Id>("Idempotency-Key", key))
+        .map(|key| parse::header::<Id>("Idempotency-Key", key))
         .transpose()?;
     let command = command?;
     let Written { result, mut trace } = call
