@@ -20,7 +20,13 @@ export function writeConfigs(directory: string, backendVars: Record<string, stri
     ...backendVars,
     ...(existsSync(overrides) && parseEnv(readFileSync(overrides, "utf8"))),
   };
-  const common = { ...base, main: fromRoot(base.main ?? ""), build: undefined };
+  // No cron fires locally, and wrangler would warn of that at every start.
+  const common = {
+    ...base,
+    main: fromRoot(base.main ?? ""),
+    build: undefined,
+    triggers: undefined,
+  };
   const peer = {
     ...common,
     name: `${base.name}-peer`,
@@ -33,7 +39,6 @@ export function writeConfigs(directory: string, backendVars: Record<string, stri
     },
     assets: undefined,
     migrations: undefined,
-    triggers: undefined,
   };
   const first = {
     ...common,

@@ -1,12 +1,13 @@
 // The part of scripts/dev that starts things, and stops them again.
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs, promisify } from "node:util";
 
 import { startBackends } from "./backends.ts";
-import { writeConfigs } from "./dev-config.ts";
+import { readMigrations } from "./migrations.ts";
 import { claimablePort } from "./ports.ts";
 import { fromRoot } from "./root.ts";
 
@@ -36,23 +37,43 @@ async function main(): Promise<void> {
     onMissing: (error) => console.warn(`${error.message}\nIts strategies are unavailable.`),
   });
   try {
-    const migration = ["d1", "--local", "--persist-to", join(state, "worker")];
-    await promisify(execFile)(fromRoot("scripts/migrate"), migration);
+    // Loading wrangler takes seconds, which the servers can use to start.
+    const [{ writeConfigs }] = await Promise.all([
+      import("./dev-config.ts"),
+      migrateD1(join(state, "worker")),
+    ]);
     const { vars } = await starting;
     interruption.signal.throwIfAborted();
-    await runWrangler(port, state, vars);
+    await runWrangler(port, state, writeConfigs(join(state, "config"), vars), vars);
   } finally {
     await (await starting).stop();
   }
 }
 
+/** Wrangler takes seconds even to find nothing to do, so a note beside the data saves asking it. */
+async function migrateD1(directory: string): Promise<void> {
+  const note = join(directory, "migrations.txt");
+  const names = readMigrations("sqlite")
+    .map(({ name }) => name)
+    .join("\n");
+  if (existsSync(note) && readFileSync(note, "utf8") === names) return;
+  await promisify(execFile)(fromRoot("scripts/migrate"), [
+    "d1",
+    "--local",
+    "--persist-to",
+    directory,
+  ]);
+  writeFileSync(note, names);
+}
+
 async function runWrangler(
   port: number,
   state: string,
+  configs: string[],
   vars: Record<string, string>,
 ): Promise<void> {
   const options = [
-    ...writeConfigs(join(state, "config"), vars).flatMap((path) => ["--config", path]),
+    ...configs.flatMap((path) => ["--config", path]),
     ...["--ip", "127.0.0.1", "--port", `${port}`, "--inspector-port", "0"],
     ...["--persist-to", join(state, "worker"), "--log-level", "warn"],
   ];
