@@ -6,7 +6,7 @@ use fencepost::{Guard, Lease, Options};
 
 use super::Attempt;
 use crate::pipeline::Round;
-use crate::{LockStore, Result, Step};
+use crate::{LockStore, Result, Step, Strategy};
 
 /// Takes the lock, runs `inside`, and releases only when that has committed or rolled back.
 pub(super) fn under_lock<'a, 'r>(
@@ -43,5 +43,7 @@ pub(super) async fn release(round: &mut Round<'_>, guard: Guard) {
     // A lease that was lost changes nothing now: the commit has been judged by its versions.
     drop(guard.release().await);
     round.mark(Step::Release, start_ms);
-    round.count_store_calls(lease.store_calls());
+    if round.service.settings.strategy != Strategy::Mutex {
+        round.count_store_calls(lease.store_calls());
+    }
 }
