@@ -122,4 +122,9 @@ test("a stall is the longest time in which nobody got the key", () => {
   see("idempotency_records tea", 4100);
   stalls.noteWatch({ fault: "kill", key: "tea", site, fromMs: 1000, toMs: 4200 });
   assert.deepEqual(stalls.measure(), [{ fault: "kill", key: "tea", ms: 3000 }]);
+
+  see("idempotency_records cups", 6000);
+  see("idempotency_records cups tea", 7500);
+  stalls.noteWatch({ fault: "kill", key: "tea", site, fromMs: 5000, toMs: 7600 });
+  assert.equal(stalls.measure()[1].ms, 1500, "its next writer was waiting for cups");
 });

@@ -57,6 +57,8 @@ class Scenario {
   readonly #violations: Violation[] = [];
   readonly #counts: Record<string, number> = {};
   #isOver = false;
+  /** Clients start nothing while there is a watch, so that waiting is not taken for a stuck lock. */
+  #watching: Promise<unknown> | undefined;
 
   constructor(stack: Stack, plan: Plan, sandbox: Api) {
     this.#stack = stack;
@@ -98,6 +100,7 @@ class Scenario {
     while (!this.#isOver) {
       await recorder.attempt(oneIn(5) ? oneOf(workload.reads) : workload.nextWrite(history), site);
       await sleep(randomInt(LONGEST_REST_MS));
+      await this.#watching;
     }
   }
 
@@ -106,7 +109,7 @@ class Scenario {
     for (const [name, inject] of Object.entries(this.#plan.faults)) {
       await sleep(CALM_MS);
       await inject(this.#scene(name));
-      await Promise.all(this.#stack.sites.map((site) => this.#watch(name, site)));
+      await this.#watch(name, this.#stack.sites);
     }
     return Date.now() - startedMs;
   }
@@ -124,20 +127,22 @@ class Scenario {
       databaseLink: victim.databaseLinks[database],
       redis: redis[node] as RedisNode,
       redisLink: victim.redisLinks[node] as TcpProxy,
-      watchSurvivor: () => this.#watch(fault, survivor),
+      watchSurvivor: () => this.#watch(fault, [survivor]),
     };
   }
 
   /** Sends a write for every key. It joins the queue behind whatever the fault has left there. */
-  async #watch(fault: string, site: Site): Promise<void> {
+  async #watch(fault: string, sites: Site[]): Promise<void> {
     const fromMs = Date.now();
     const probes = this.#recorders.flatMap((recorder) =>
-      Object.entries(recorder.workload.probes).map(async ([key, probe]) => {
-        await recorder.insist(probe(), site);
-        this.#stalls.noteWatch({ fault, key, site, fromMs, toMs: Date.now() });
-      }),
+      Object.entries(recorder.workload.probes).flatMap(([key, probe]) =>
+        sites.map(async (site) => {
+          await recorder.insist(probe(), site);
+          this.#stalls.noteWatch({ fault, key, site, fromMs, toMs: Date.now() });
+        }),
+      ),
     );
-    await Promise.all(probes);
+    await (this.#watching = Promise.all(probes));
   }
 
   async #gather(recorder: Recorder): Promise<Evidence> {

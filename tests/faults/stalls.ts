@@ -16,8 +16,14 @@ export interface Stall {
   ms: number;
 }
 
+interface Turn {
+  keys: string[];
+  site: Site;
+  atMs: number;
+}
+
 export class Stalls {
-  readonly #turns: { key: string; site: Site; atMs: number }[] = [];
+  readonly #turns: Turn[] = [];
   readonly #watches: Watch[] = [];
   readonly #keys: string[];
   readonly #sharesLocks: boolean;
@@ -31,23 +37,32 @@ export class Stalls {
   /** A write is seen to have its keys when it sends its load or its commit to the database. */
   noteRequest(site: Site, bytes: Buffer, atMs: number): void {
     if (!bytes.includes("idempotency_records")) return;
-    for (const key of this.#keys) if (bytes.includes(key)) this.#turns.push({ key, site, atMs });
+    this.#turns.push({ keys: this.#keys.filter((key) => bytes.includes(key)), site, atMs });
   }
 
   noteWatch(watch: Watch): void {
     this.#watches.push(watch);
   }
 
-  /** For each watch, the longest time in which nobody was seen to get its key. */
   measure(): Stall[] {
-    return this.#watches.map(({ fault, key, site, fromMs, toMs }) => {
-      const turnsMs = this.#turns
-        .filter((turn) => turn.key === key && (this.#sharesLocks || turn.site === site))
-        .map(({ atMs }) => atMs)
-        .filter((atMs) => fromMs < atMs && atMs < toMs)
-        .sort((a, b) => a - b);
-      const gapsMs = [...turnsMs, toMs].map((atMs, index) => atMs - (turnsMs[index - 1] ?? fromMs));
-      return { fault, key, ms: Math.max(...gapsMs) };
+    return this.#watches.map((watch) => {
+      const { fault, key } = watch;
+      return { fault, key, ms: this.#longestGapMs(watch) };
     });
+  }
+
+  #longestGapMs({ key, site, fromMs, toMs }: Watch): number {
+    const turns = this.#turns
+      .filter((turn) => this.#sharesLocks || turn.site === site)
+      .filter(({ atMs }) => fromMs < atMs && atMs < toMs);
+    let [longestMs, nextMs, nextWritersKeys] = [0, toMs, [key]];
+    // The next writer may have held this key while it waited for another. That is not stuck, for
+    // as long as the other is seen to change hands.
+    for (const { keys, atMs } of turns.toReversed()) {
+      if (!keys.some((used) => nextWritersKeys.includes(used))) continue;
+      [longestMs, nextMs] = [Math.max(longestMs, nextMs - atMs), atMs];
+      if (keys.includes(key)) nextWritersKeys = keys;
+    }
+    return Math.max(longestMs, nextMs - fromMs);
   }
 }
