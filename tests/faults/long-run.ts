@@ -1,4 +1,4 @@
-// Every fault, on every safe strategy and each of its databases, for ten minutes at least.
+// Ten minutes of faults, on one safe strategy after another and on their databases in rotation.
 // With arguments, it runs the pairs whose name ("redis-fair on mysql") contains one of them, once.
 import { mkdirSync, writeFileSync } from "node:fs";
 
@@ -23,15 +23,17 @@ interface Offer {
 
 const nameOf = ({ strategy, database }: Plan): string => `${strategy} on ${database}`;
 
-async function safePlans(stack: Stack): Promise<Plan[]> {
-  const { body } = await stack.sites[0].worker.api.get<{ items: Offer[] }>("/v1/strategies");
-  const safe = body.items.filter((offer) => offer.safe);
-  return safe.flatMap(({ name: strategy, databases }) => {
-    if (databases.length === 0) throw new Error(`${strategy} cannot run on this stack`);
-    const faults = { ...GENERAL_FAULTS, ...(/^red(is|lock)/.test(strategy) && REDIS_FAULTS) };
-    const plan = { strategy, faults, leaseMs: LEASE_MS, workMs: WORK_MS };
-    return databases.map((database) => ({ ...plan, database }));
-  });
+/** Every strategy on one of its databases, then every strategy on the next. */
+function inRotation(offers: Offer[]): Plan[] {
+  return [0, 1, 2].flatMap((round) =>
+    offers.flatMap(({ name: strategy, databases }, position) => {
+      if (databases.length === 0) throw new Error(`${strategy} cannot run on this stack`);
+      if (round >= databases.length) return [];
+      const database = databases[(position + round) % databases.length] as DatabaseName;
+      const faults = { ...GENERAL_FAULTS, ...(/^red(is|lock)/.test(strategy) && REDIS_FAULTS) };
+      return { strategy, database, faults, leaseMs: LEASE_MS, workMs: WORK_MS };
+    }),
+  );
 }
 
 /** Prints a line about the scenario and one for each failure, and says whether it passed. */
@@ -73,19 +75,24 @@ const stack = await Stack.start(3);
 try {
   const isWanted = (plan: Plan): boolean =>
     filters.length === 0 || filters.some((filter) => nameOf(plan).includes(filter));
-  const plans = (await safePlans(stack)).filter(isWanted);
+  const { body } = await stack.sites[0].worker.api.get<{ items: Offer[] }>("/v1/strategies");
+  const offers = body.items.filter(({ safe }) => safe);
+  const plans = inRotation(offers).filter(isWanted);
   if (plans.length === 0) throw new Error(`no strategy or database matches ${filters.join(", ")}`);
   await checkTheLimitCanFail(stack);
   let faultsMs = 0;
-  do {
-    for (const plan of plans) {
-      const report = await runScenario(stack, plan);
-      if (!judge(plan, report)) process.exitCode = 1;
-      faultsMs += report.faultsMs;
-      add("faults", Object.keys(plan.faults).length);
-      for (const [event, count] of Object.entries(report.counts)) add(event, count);
-    }
-  } while (filters.length === 0 && faultsMs < LEAST_FAULTS_MS);
+  const isDone = (runs: number): boolean =>
+    filters.length > 0
+      ? runs === plans.length
+      : runs >= offers.length && faultsMs >= LEAST_FAULTS_MS;
+  for (let runs = 0; !isDone(runs); runs += 1) {
+    const plan = plans[runs % plans.length] as Plan;
+    const report = await runScenario(stack, plan);
+    if (!judge(plan, report)) process.exitCode = 1;
+    faultsMs += report.faultsMs;
+    add("faults", Object.keys(plan.faults).length);
+    for (const [event, count] of Object.entries(report.counts)) add(event, count);
+  }
   console.table({ "seconds under faults": Math.round(faultsMs / 1000), ...totals });
 } finally {
   await stack.stop();
