@@ -28,7 +28,7 @@ describe("a race", () => {
   const scenarios = {
     stock: [/^Sold \d+, but there were only 20$/, "Sold 20 of 20, and the count is right"],
     chair: [
-      /^Took \d+ bookings, and \d+ of them overlap$/,
+      /^Took \d+ bookings, and (\d+|all) of them overlap$/,
       /^Took [5-8] bookings, with no overlap$/,
     ],
     orders: [
@@ -88,6 +88,13 @@ describe("a race", () => {
     const lab = await open(t, `strategy=mutex&instances=1&clients=3&${PATIENT}`);
     assert.equal(await lab.run(), "held");
     assert.match(await lab.page.locator(".caveat").innerText(), /mutex is not safe/);
+  });
+
+  test("that ends in a deadlock is broken, though the count is right", async (t) => {
+    const lab = await open(t, `strategy=share-lock&clients=3&instances=1&work_ms=1000&${PATIENT}`);
+    assert.equal(await lab.run(), "broken");
+    assert.match(await lab.headline(), /^[12] of 3 requests died in a deadlock$/);
+    await lab.page.getByRole("heading", { name: "The first deadlock" }).waitFor();
   });
 
   test("over spread keys checks every key", async (t) => {
@@ -255,18 +262,19 @@ describe("access", () => {
 describe("markup", () => {
   const markup = `<img src=x onerror="alert(1)">/?&#%`;
 
-  for (const scenario of ["stock", "chair", "orders"]) {
-    test(`in an identifier stays text, for ${scenario}`, async (t) => {
-      const lab = await open(
-        t,
-        new URLSearchParams({ scenario, strategy: "batched", clients: 2, name: markup }),
-      );
+  test("in an identifier stays text, in every scenario", async (t) => {
+    const lab = await open(
+      t,
+      new URLSearchParams({ strategy: "batched", clients: 2, name: markup }),
+    );
+    for (const name of ["Stock", "Chair", "Orders"]) {
+      await lab.page.getByRole("radio", { name }).check();
       assert.equal(await lab.run(), "held");
       assert.equal(await lab.page.locator(".picture .key").innerText(), markup);
       assert.equal(await lab.page.locator("main img").count(), 0);
-      lab.assertClean();
-    });
-  }
+    }
+    lab.assertClean();
+  });
 
   test("in the URL stays text, in a message that names the setting", async (t) => {
     const lab = await open(

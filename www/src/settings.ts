@@ -67,9 +67,9 @@ export function toQuery(draft: Draft): string {
 
 /** The preferred database if the strategy can run on it, or else one that it can. */
 export function databaseFor(strategy: Strategy | undefined, preferred: Database): Database {
-  return strategy?.databases.includes(preferred)
-    ? preferred
-    : (strategy?.databases[0] ?? preferred);
+  // MySQL before PostgreSQL, which takes a second to find each of share-lock's deadlocks.
+  const choices: Database[] = [preferred, "d1", "mysql", "postgres"];
+  return choices.find((database) => strategy?.databases.includes(database)) ?? preferred;
 }
 
 export function whyUnavailable(strategy: Strategy): string | undefined {

@@ -22,6 +22,10 @@ export function judge(audit: Audit, lanes: Lane[], strategy: Strategy): Verdict 
   const cause = ([first]: Lane[]): string =>
     sentence(first?.answer.body.detail ?? "no cause was given");
 
+  if (deadlocked.length > 0) {
+    const headline = `${share(deadlocked)} died in a deadlock`;
+    return { name: "broken", headline, caveat: cause(deadlocked) };
+  }
   // The checks count on knowing which requests took effect.
   if (unknown.length > 0) {
     const headline = `${share(unknown)} may or may not have taken effect`;
@@ -30,10 +34,6 @@ export function judge(audit: Audit, lanes: Lane[], strategy: Strategy): Verdict 
   const caveat = failed.length > 0 ? `${share(failed)} failed. ${cause(failed)}` : undefined;
   if (audit.checks.some((check) => !check.holds)) {
     return { name: "broken", headline: audit.headline, caveat };
-  }
-  if (deadlocked.length > 0) {
-    const headline = `${share(deadlocked)} died in a deadlock`;
-    return { name: "broken", headline, caveat: cause(deadlocked) };
   }
   if (failed.length === lanes.length) {
     return { name: "inconclusive", headline: "No request got through", caveat };

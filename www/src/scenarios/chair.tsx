@@ -44,7 +44,7 @@ export const chair: Scenario = {
     const clashing = sum(chairs.map(({ body }) => clashes(body.items).size));
     return {
       headline: clashing
-        ? `Took ${count(booked, "booking")}, and ${whole(clashing)} of them overlap`
+        ? `Took ${count(booked, "booking")}, and ${clashing === booked ? "all" : whole(clashing)} of them overlap`
         : `Took ${count(booked, "booking")}, with no overlap`,
       checks: [
         equals("Overlapping bookings", "0", whole(clashing)),

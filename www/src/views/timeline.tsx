@@ -101,7 +101,9 @@ export function Timeline({ race }: { race: Race }): VNode {
             <span class="values">
               {lane.written ? SCENARIOS[race.settings.scenario].change(lane) : ending(lane)}
               {retries(lane) > 0 && <small title="retries"> ↻{retries(lane)}</small>}
-              {culprits.includes(lane) && <b class="flag">{pair?.kind}</b>}
+              {culprits.includes(lane) && (
+                <b class="flag">{pair?.kind === "deadlock" ? "first" : "collision"}</b>
+              )}
             </span>
           </div>
         ))}
