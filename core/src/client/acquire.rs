@@ -94,8 +94,10 @@ impl Wait<'_> {
             _ => Some(Ok(())),
         };
         loop {
-            let left_ms = deadline_ms.checked_sub(claim.now_ms());
-            let check_ms = left_ms.map_or(GRACE_MS, |ms| ms.min(LINE_CHECK_MS));
+            let check_ms = match deadline_ms.saturating_sub(claim.now_ms()) {
+                0 => GRACE_MS,
+                left_ms => left_ms.min(LINE_CHECK_MS),
+            };
             self.expect_life_within(check_ms);
             let turn = claim.bell.until(verdict);
             match claim.locks.runtime.timeout(check_ms, turn).await {

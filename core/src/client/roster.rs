@@ -63,7 +63,9 @@ impl Roster {
         let now_ms = claim.now_ms();
         self.with_line(claim, |line| {
             if claim.locks.runtime.is_request_scoped() {
-                line.retain(|other| !has_vanished(other, now_ms));
+                // One that was only held up must not wait for a turn in a line that it has left.
+                let silent = line.extract_if(.., |other| has_vanished(other, now_ms));
+                silent.for_each(|other| other.take_turn());
             }
             let mut is_taken = false;
             for other in line {
