@@ -1,0 +1,74 @@
+"""Points every second valid case at things that exist, so that successes are checked too."""
+
+import itertools
+import json
+import os
+from collections import defaultdict
+
+import requests
+import schemathesis
+
+NAMES = {"sku": "tea", "account": "ann", "symbol": "gold", "id": "ann"}
+SLOT = {"start": "2030-01-01T09:00:00Z", "end": "2030-01-01T10:00:00Z"}
+turns = defaultdict(itertools.count)
+serial = itertools.count()
+
+
+def send(method, path, body):
+    headers = {"Authorization": f"Bearer {os.environ['TOKEN']}"}
+    return requests.request(method, os.environ["URL"] + path, headers=headers, json=body).json()
+
+
+def new_hold():
+    return {"lines": [{"sku": "tea", "quantity": 1}]}
+
+
+def new_reservation():
+    return {"resource": f"room-{next(serial)}", "customer": "ann", "ttl_seconds": 600, **SLOT}
+
+
+def known_parameter(path, name):
+    for collection, body in [("/v1/holds", new_hold), ("/v1/reservations", new_reservation)]:
+        if path.startswith(collection):
+            return send("POST", collection, body())["id"]
+    return NAMES.get(name) or f"door-{next(serial)}"
+
+
+def known_fields(case):
+    if "lease" in case.body:
+        acquire = f"/v1/locks/{case.path_parameters['name']}/acquire"
+        return {"lease": send("POST", acquire, {"lease_ms": 600_000})["lease"]}
+    return {**new_hold(), **new_reservation(), **NAMES, "id": f"new-{next(serial)}", "quantity": 1}
+
+
+@schemathesis.hook
+def before_call(context, case, kwargs):
+    if not case.meta.generation.mode.is_positive or next(turns[case.operation.label]) % 2:
+        return
+    send("PUT", "/v1/stock/tea", {"quantity": 1_000_000})
+    send("PUT", "/v1/prices/gold", {"price": "0.5"})
+    case.query = {}
+    case.headers.pop("Idempotency-Key", None)
+    case.path_parameters = {name: known_parameter(case.path, name) for name in case.path_parameters}
+    if case.path.endswith("/queue"):
+        case.body = {"release": {"owner": "nobody", "tombstone_ms": 0}}
+    elif isinstance(case.body, dict):
+        known = known_fields(case)
+        case.body = {name: known.get(name, value) for name, value in case.body.items()}
+
+
+@schemathesis.hook
+def after_call(context, case, response):
+    if response.status_code not in (200, 201):
+        return
+    with open("succeeded.txt", "a") as succeeded:
+        print(case.operation.label, file=succeeded)
+    # No later case should have to wait for this lock.
+    if case.path.endswith("/acquire"):
+        path = response.request.path_url.replace("/acquire", "/release")
+        send("POST", path, {"lease": response.json()["lease"]})
+
+
+@schemathesis.deserializer("application/x-ndjson")
+def first_line(context, response):
+    return json.loads(response.content.splitlines()[0])
