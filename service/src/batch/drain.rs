@@ -1,6 +1,7 @@
 //! The task that runs a batcher's jobs, one batch at a time.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 
 use super::queue::{Shift, Waiter};
 use crate::pipeline::{Snapshot, settle};
@@ -9,6 +10,8 @@ use crate::{Database, Service};
 
 /// How long an idle batcher keeps its connection. Longer, and a shop's many keys use them all up.
 const LINGER_MS: u64 = 50;
+/// How often a slow batch looks whether those behind it have run out of time.
+const DEADLINE_CHECK_MS: u64 = 100;
 
 pub(super) async fn drain(mut shift: Shift, service: Service) {
     loop {
@@ -20,7 +23,14 @@ pub(super) async fn drain(mut shift: Shift, service: Service) {
             if batch.is_empty() {
                 break;
             }
-            reusable = serve(&service, batch, reusable).await;
+            let mut serving = pin!(serve(&service, batch, reusable));
+            reusable = loop {
+                let served = service.runtime.timeout(DEADLINE_CHECK_MS, &mut serving);
+                match served.await {
+                    Some(state) => break state,
+                    None => shift.dismiss_late(service.now_ms()),
+                }
+            };
         }
         if let Database::Server(session) = &service.database {
             let arrival = service.runtime.timeout(LINGER_MS, shift.arrival());

@@ -46,6 +46,10 @@ impl Waiter {
     pub fn finish(self) {
         drop(self.reply.send(self.run.into_report()));
     }
+
+    fn is_late(&self, now_ms: u64) -> bool {
+        self.is_delayed && now_ms > self.run.deadline_ms
+    }
 }
 
 impl Queue {
@@ -119,7 +123,7 @@ impl Shift {
         let mut state = lock(&self.queue.state);
         let (mut batch, mut keys) = (Vec::new(), 0);
         while let Some(waiter) = state.waiting.pop_front() {
-            if waiter.is_delayed && now_ms > waiter.run.deadline_ms {
+            if waiter.is_late(now_ms) {
                 waiter.finish();
                 continue;
             }
@@ -132,6 +136,18 @@ impl Shift {
         }
         state.is_in_batch = !batch.is_empty();
         batch
+    }
+
+    /// Tells those whose time has run out, who would otherwise wait for the batch that is running.
+    pub fn dismiss_late(&self, now_ms: u64) {
+        let mut state = lock(&self.queue.state);
+        for waiter in std::mem::take(&mut state.waiting) {
+            if waiter.is_late(now_ms) {
+                waiter.finish();
+            } else {
+                state.waiting.push_back(waiter);
+            }
+        }
     }
 
     /// Waits until a job does.
