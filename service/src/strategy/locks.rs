@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use fencepost::{Guard, Lease, Options};
+use fencepost::{ErrorKind, Guard, Lease, Options};
 
 use super::Attempt;
 use crate::pipeline::Round;
-use crate::{LockStore, Result, Step, Strategy};
+use crate::{Code, Error, LockStore, Result, Step, Strategy};
 
 /// Takes the lock, runs `inside`, and releases only when that has committed or rolled back.
 pub(super) fn under_lock<'a, 'r>(
@@ -35,7 +35,14 @@ pub(super) async fn acquire(round: &mut Round<'_>, store: LockStore) -> Result<G
     let locks = service.backends.locks(store)?;
     let guard = locks.acquire(round.lock_names(), options).await;
     round.mark(Step::Wait, start_ms);
-    Ok(guard?)
+    guard.map_err(|error| match error.kind() {
+        ErrorKind::Busy if service.now_ms() < round.deadline_ms() => Error::new(
+            Code::Busy,
+            "other writes kept the same keys busy until waiting had spent its share of \
+             SUBREQUEST_LIMIT; nothing was written",
+        ),
+        _ => error.into(),
+    })
 }
 
 pub(super) async fn release(round: &mut Round<'_>, guard: Guard) {
