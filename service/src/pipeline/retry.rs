@@ -8,8 +8,9 @@ use crate::{Error, Service, Strategy, strategy};
 /// How often to go back to a failing database to learn what became of a commit.
 const MOST_OUTAGES: u32 = 6;
 const OUTAGE_PAUSE_MS: u64 = 25;
-/// With nothing to order them, a crowd gets through only if its retries are spread this wide.
-const LONGEST_OPTIMISTIC_PAUSE_MS: u64 = 1500;
+/// With nothing to order them, a crowd gets through only if its retries are spread wide. This many
+/// of the longest pauses fit in a wait, so a longer wait serves a larger crowd.
+const OPTIMISTIC_PAUSES_A_WAIT: u64 = 6;
 /// Where others are kept away, a conflict is rare, and those behind wait for the pause.
 const LONGEST_PAUSE_MS: u64 = 20;
 
@@ -100,7 +101,7 @@ pub(crate) async fn settle(
 /// Full jitter, in units of what the attempt took, since that is how long it is open to others.
 fn conflict_pause_ms(service: &Service, conflicts: u32, attempt_ms: u64) -> u64 {
     let longest_ms = match service.settings.strategy {
-        Strategy::Optimistic => LONGEST_OPTIMISTIC_PAUSE_MS,
+        Strategy::Optimistic => service.settings.wait_ms / OPTIMISTIC_PAUSES_A_WAIT,
         _ if conflicts == 1 => 0,
         _ => LONGEST_PAUSE_MS,
     };
