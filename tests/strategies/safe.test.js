@@ -1,0 +1,96 @@
+// Every safe strategy, on every database that it supports, with nothing going wrong.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { until } from "../support/index.ts";
+import {
+  openSandbox,
+  openSharedSandbox,
+  safeStrategies,
+  SERVERS,
+  sharesItsLock,
+  startRig,
+} from "./rig.js";
+import {
+  assertNoCommitRefused,
+  baskets,
+  chair,
+  comesOutRight,
+  lastUnit,
+  orders,
+  repeats,
+  setStock,
+  shelf,
+  stock,
+} from "./scenarios.js";
+
+const { backends, databases, startWorker } = await startRig();
+const workers = await Promise.all([startWorker(), startWorker()]);
+const [worker] = workers;
+const strategies = await safeStrategies(worker);
+
+async function assertNothingLeftBehind(database) {
+  await databases[database]?.untilUnused();
+}
+
+test("all twelve can run here, and only those that lock in the database cannot use D1", () => {
+  assert.equal(strategies.length, 12);
+  for (const { name, databases } of strategies) {
+    const needsServer = ["pessimistic", "named-lock", "redis-pessimistic"].includes(name);
+    assert.deepEqual(databases, needsServer ? SERVERS : ["d1", ...SERVERS], name);
+  }
+});
+
+for (const { name: strategy, databases } of strategies) {
+  for (const database of databases) {
+    test(`${strategy} on ${database}`, async () => {
+      const apis = [await openSandbox(worker, { strategy, database })];
+      for (const scenario of [stock, lastUnit, chair, orders, repeats, baskets]) {
+        const replies = await comesOutRight(scenario(apis));
+        const isExcluded =
+          scenario === baskets ? sharesItsLock(strategy) : strategy !== "optimistic";
+        if (isExcluded) assertNoCommitRefused(replies);
+      }
+      await assertNothingLeftBehind(database);
+    });
+
+    if (database === "d1") continue;
+    // The two have Durable Objects of their own, so there only the version check keeps them right.
+    test(`${strategy} on ${database}, split across two processes`, async () => {
+      const apis = await openSharedSandbox(workers, { strategy, database });
+      const replies = [
+        ...(await comesOutRight(stock(apis, { units: 10, demand: 15 }))),
+        ...(await comesOutRight(chair(apis))),
+        ...(await comesOutRight(orders(apis, { count: 10 }))),
+      ];
+      if (sharesItsLock(strategy)) assertNoCommitRefused(replies);
+      await assertNothingLeftBehind(database);
+    });
+  }
+}
+
+for (const [database, before, after] of [
+  ["postgres", "redis-fair", "batched"],
+  ["mysql", "pessimistic", "durable-object"],
+]) {
+  test(`${before} and ${after} share the deployment's data on ${database}`, async () => {
+    const deploy = (STRATEGY, index) =>
+      workers[index].restart({ STRATEGY, DATABASE: database, WAIT_MS: "25000" });
+    await Promise.all([before, after].map(deploy));
+    const apis = workers.map(({ api }) => api);
+    await comesOutRight(stock(apis, { units: 30, demand: 40 }));
+    await comesOutRight(chair(apis));
+    await comesOutRight(orders(apis));
+  });
+}
+
+test("redlock carries on when one of its three nodes is killed midway", async () => {
+  const api = await openSandbox(worker, { strategy: "redlock", database: "d1" });
+  await setStock(api, "tea", 100);
+  const sale = stock([api]);
+  await until("the sale to start", async () => (await shelf(api, "tea")).sold > 0);
+  await backends.redis[2].server.kill();
+  assertNoCommitRefused(await comesOutRight(sale));
+  for (const scenario of [chair, orders])
+    assertNoCommitRefused(await comesOutRight(scenario([api])));
+});
