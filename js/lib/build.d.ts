@@ -1,7 +1,7 @@
 // What js/build supplies.
 
 /** A compiled module in workerd, which forbids compiling at run time. Elsewhere, its bytes. */
-declare module "*.wasm" {
+declare module "fencepost_bg.wasm" {
   const wasm: WebAssembly.Module | Uint8Array;
   export default wasm;
 }

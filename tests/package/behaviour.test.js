@@ -44,7 +44,7 @@ const hosts = {
     run: (store, title) => runCase(Locks, store, title),
   },
   workerd: {
-    stores: ["memory", "Redis", "D1"],
+    stores: ["memory", "Redis", "D1", "service"],
     async run(store, title) {
       const reply = await new Api(plainWorker.directUrl).post("/case", { store, title });
       assert.equal(reply.body, "ok");
@@ -67,4 +67,12 @@ describe("behaviour", { concurrency: true }, () => {
       });
     }
   }
+});
+
+test("the service refuses a wrong token, and names too long for it", async () => {
+  const wrong = Locks.service({ url: worker.url, token: "wrong" });
+  const refusal = { code: "unavailable", message: `${worker.url} refused the token (401)` };
+  await assert.rejects(wrong.acquire("a", { ifAvailable: true }), refusal);
+  const locks = Locks.service(stores.service.options);
+  await assert.rejects(locks.acquire("a".repeat(201)), { code: "invalid", message: /200/ });
 });

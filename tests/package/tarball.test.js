@@ -63,7 +63,11 @@ for (const major of [20, 24]) {
     const node = (await project.run(fromRoot("scripts/find-node"), [`${major}`])).trim();
     assert.match(await project.run(node, ["--version"]), new RegExp(`^v${major}\\.`));
     const args = ["node/contend.js", redis.url, redis.token, `node-${major}`];
-    const outputs = await Promise.all([0, 1, 2].map(() => project.run(node, args)));
+    // Before 20.19 there is no "module-sync" condition, so another build is loaded.
+    const asOlderNode = ["--no-experimental-require-module", ...args];
+    const outputs = await Promise.all(
+      [args, args, asOlderNode].map((each) => project.run(node, each)),
+    );
     assertExclusive(
       outputs.map((output) => JSON.parse(output)),
       30,
@@ -75,18 +79,15 @@ for (const major of [20, 24]) {
   });
 }
 
-test("a bundle for Node needs no file beside it", async () => {
-  const flags = [
-    "--bundle",
-    "--platform=node",
-    "--outfile=bundles/node.cjs",
-    "--log-level=warning",
-  ];
-  await project.tool("esbuild", ["node/require.cjs", ...flags]);
-  const output = await project.run(process.execPath, ["bundles/node.cjs"], {
-    env: redisVars(redis),
-  });
-  assert.equal(output, "required\n");
+test("a bundle for Node needs no file beside it, from import or require", async () => {
+  const flags = "--bundle --platform=node --format=esm --outdir=bundles".split(" ");
+  await project.tool("esbuild", ["node/require.cjs", "node/contend.js", ...flags]);
+  const node = (...args) => project.run(process.execPath, args, { env: redisVars(redis) });
+  assert.equal(await node("bundles/require.js"), "required\n");
+  assertExclusive(
+    JSON.parse(await node("bundles/contend.js", redis.url, redis.token, "bundle")),
+    10,
+  );
 });
 
 test("a plain TypeScript Worker takes contended locks under wrangler dev", async (t) => {

@@ -5,7 +5,9 @@ import * as webLocks from "./web-locks.js";
 export function casesFor({ kind, options }) {
   if (kind === "navigator") return { ...webLocks.exclusive, ...webLocks.queued };
   const hasQueue = kind !== "redlock" && !options?.protocol;
-  const rest = hasQueue ? { ...webLocks.queued, ...leases.queued } : leases.unqueued;
+  const rest = hasQueue
+    ? { ...webLocks.queued, ...webLocks.unlikeChromium, ...leases.queued }
+    : leases.unqueued;
   return { ...webLocks.exclusive, ...leases.exclusive, ...rest };
 }
 

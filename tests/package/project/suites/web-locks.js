@@ -203,18 +203,6 @@ export const queued = {
     same(order, [0, 1, 2]);
   },
 
-  async "aborting an exclusive waiter lets the shared one behind it in"({ locks, name }) {
-    const reader = await hold(locks, name, shared);
-    const controller = new AbortController();
-    const writer = locks.request(name, { signal: controller.signal }, never);
-    const behind = locks.request(name, shared, () => "granted");
-    same(await isFree(locks, name, shared), false);
-    controller.abort();
-    await rejects(writer, { name: "AbortError" });
-    same(await behind, "granted");
-    await reader.release();
-  },
-
   async "steal takes a free lock"({ locks, name }) {
     same(await locks.request(name, { steal: true }, () => isFree(locks, name)), false);
   },
@@ -235,5 +223,20 @@ export const queued = {
     const readers = await Promise.all([hold(locks, name, shared), hold(locks, name, shared)]);
     await locks.request(name, { steal: true }, () => {});
     for (const reader of readers) await rejects(reader.release(), { name: "AbortError" });
+  },
+};
+
+/** Chromium leaves the shared request waiting until the holder has released. */
+export const unlikeChromium = {
+  async "aborting an exclusive waiter lets the shared one behind it in"({ locks, name }) {
+    const reader = await hold(locks, name, shared);
+    const controller = new AbortController();
+    const writer = locks.request(name, { signal: controller.signal }, never);
+    const behind = locks.request(name, shared, () => "granted");
+    same(await isFree(locks, name, shared), false);
+    controller.abort();
+    await rejects(writer, { name: "AbortError" });
+    same(await behind, "granted");
+    await reader.release();
   },
 };
