@@ -103,6 +103,16 @@ for (const database of SERVERS) {
   }
 }
 
+test("a connection that falls silent is closed, which frees the row that it locked", async (t) => {
+  const api = await tenUnits({ strategy: "sql-lease", database: "mysql" });
+  // MySQL is sent the COMMIT only after these replies, so its transaction stays open.
+  const hold = proxies.mysql.hold("replies", (bytes) => bytes.includes("INTO fencepost_locks"));
+  t.after(hold.release);
+  const { reply } = await stoppedPurchase(api, hold);
+  assert.equal((await ok(reply)).on_hand, 9);
+  await databases.mysql.untilUnused();
+});
+
 test("a caller whose reply is lost sends the key again, and buys once", async (t) => {
   const api = await tenUnits({ strategy: "batched", database: "d1" });
   const proxy = await TcpProxy.start(api.url);

@@ -14,13 +14,12 @@ import {
 import {
   assertNoCommitRefused,
   baskets,
+  buy,
   chair,
   comesOutRight,
   lastUnit,
   orders,
   repeats,
-  setStock,
-  shelf,
   stock,
 } from "./scenarios.js";
 
@@ -29,7 +28,13 @@ const workers = await Promise.all([startWorker(), startWorker()]);
 const [worker] = workers;
 const strategies = await safeStrategies(worker);
 
-async function assertNothingLeftBehind(database) {
+/** A crowd of 150 takes seconds, so a strategy meets it on one database unless this is set. */
+const isEveryCrowdFull = Boolean(process.env.FULL_CROWDS);
+const smallSale = (apis) => stock(apis, { units: 20, demand: 30 });
+
+async function assertNothingLeftBehind([api], database) {
+  // The lease is as long as the wait, so a lock that was left would keep this buyer out.
+  assert.equal((await buy(api, "tea")).body.code, "insufficient_stock");
   await databases[database]?.untilUnused();
 }
 
@@ -45,13 +50,14 @@ for (const { name: strategy, databases } of strategies) {
   for (const database of databases) {
     test(`${strategy} on ${database}`, async () => {
       const apis = [await openSandbox(worker, { strategy, database })];
-      for (const scenario of [stock, lastUnit, chair, orders, repeats, baskets]) {
+      const sale = isEveryCrowdFull || database === databases[0] ? stock : smallSale;
+      for (const scenario of [sale, lastUnit, chair, orders, repeats, baskets]) {
         const replies = await comesOutRight(scenario(apis));
         const isExcluded =
           scenario === baskets ? sharesItsLock(strategy) : strategy !== "optimistic";
         if (isExcluded) assertNoCommitRefused(replies);
       }
-      await assertNothingLeftBehind(database);
+      await assertNothingLeftBehind(apis, database);
     });
 
     if (database === "d1") continue;
@@ -64,7 +70,7 @@ for (const { name: strategy, databases } of strategies) {
         ...(await comesOutRight(orders(apis, { count: 10 }))),
       ];
       if (sharesItsLock(strategy)) assertNoCommitRefused(replies);
-      await assertNothingLeftBehind(database);
+      await assertNothingLeftBehind(apis, database);
     });
   }
 }
@@ -86,9 +92,8 @@ for (const [database, before, after] of [
 
 test("redlock carries on when one of its three nodes is killed midway", async () => {
   const api = await openSandbox(worker, { strategy: "redlock", database: "d1" });
-  await setStock(api, "tea", 100);
   const sale = stock([api]);
-  await until("the sale to start", async () => (await shelf(api, "tea")).sold > 0);
+  await until("the sale to start", async () => (await api.get("/v1/stock/tea")).body.on_hand < 100);
   await backends.redis[2].server.kill();
   assertNoCommitRefused(await comesOutRight(sale));
   for (const scenario of [chair, orders])
