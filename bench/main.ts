@@ -37,10 +37,14 @@ mkdirSync(fromRoot("dist"), { recursive: true });
 for (const [name, load] of chosen) {
   console.log(`## ${name}\n`);
   const start = performance.now();
-  const findings = await perform(await load());
+  const findings = await perform(await load()).catch(console.error);
+  if (!findings) {
+    process.exitCode = 1;
+    continue;
+  }
   benchmarks[name] = { ...findings, seconds: Math.round((performance.now() - start) / 1000) };
   for (const table of findings.tables) console.log(formatTable(table));
-  // After each, so that a later failure loses nothing.
+  // After each, so that an interrupted run keeps what it has.
   writeFileSync(fromRoot("dist/bench.json"), JSON.stringify({ machine, benchmarks }, null, 2));
 }
 

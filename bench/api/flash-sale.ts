@@ -38,8 +38,10 @@ export async function flashSale(keep: Keep): Promise<Findings> {
     { name: "redis-lua", run: () => redisLua(SCARCE) },
     { name: "batched, 10,000 units, with holds", run: () => batched(WITH_HOLDS) },
   ]);
-  const worst = (measure: (run: Figures) => number): number =>
-    Math.max(...rows.flatMap((row) => row.runs).map(measure));
+  const worst = (measure: (run: Figures) => number, strategy = ""): number => {
+    const chosen = rows.filter(({ name }) => name.startsWith(strategy));
+    return Math.max(...chosen.flatMap((row) => row.runs).map(measure));
+  };
   return {
     tables: [{ title: "A flash sale on D1", rows }],
     targets: [
@@ -48,11 +50,11 @@ export async function flashSale(keep: Keep): Promise<Findings> {
         value: worst((run) => run.failures ?? NaN),
         atMost: 0,
       },
-      {
-        name: "The isolate's peak in a flash sale, MB",
-        value: worst(({ heapMb = NaN, wasmMb = NaN }) => heapMb + wasmMb),
+      ...["batched", "redis-lua"].map((strategy) => ({
+        name: `The isolate's peak in a flash sale under ${strategy}, MB`,
+        value: worst(({ heapMb = NaN, wasmMb = NaN }) => heapMb + wasmMb, strategy),
         atMost: 64,
-      },
+      })),
     ],
   };
 }

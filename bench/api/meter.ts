@@ -40,7 +40,11 @@ export class Meter {
   }
 
   async read(): Promise<Reading> {
-    const expression = { expression: "readMeter()", contextId: this.#contextId, returnByValue: true };
+    const expression = {
+      expression: "readMeter()",
+      contextId: this.#contextId,
+      returnByValue: true,
+    };
     return (await this.call<{ result: { value: Reading } }>("Runtime.evaluate", expression)).result
       .value;
   }

@@ -10,12 +10,15 @@ import { connectPostgres, openShop, type Shop } from "./shops.ts";
 const RIVALS = ["pessimistic", "redis-pubsub"];
 const WARM_UP_MS = 1500;
 const RUN_MS = 1000;
+/** The rivals log in for each request. They should not lose by the time it takes to hash a password. */
+const CHEAP_LOGINS = "SET scram_iterations = 1; ALTER ROLE fencepost PASSWORD 'fencepost'";
 
 export async function postgres(keep: Keep): Promise<Findings> {
   const server = keep(await startDatabase("postgres"));
   const link = keep(await Link.start(server.url));
   const redis = await startMeteredRedis(keep);
   const query = await connectPostgres(keep, server.url);
+  await query(CHEAP_LOGINS);
   const vars = {
     DATABASE: "postgres",
     POSTGRES_URL: link.url,

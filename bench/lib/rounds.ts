@@ -47,6 +47,7 @@ export async function compare(subjects: readonly Subject[], rounds = ROUNDS): Pr
   const entries = subjects.map((subject) => ({ subject, runs: [] as Figures[] }));
   for (const round of range(rounds)) {
     for (const { subject, runs } of round % 2 ? entries.toReversed() : entries) {
+      showProgress(`round ${round + 1} of ${rounds}: ${subject.name}`);
       runs.push(
         await subject.run().catch((cause: Error) => {
           throw new Error(`${subject.name}: ${cause.message}`, { cause });
@@ -54,7 +55,12 @@ export async function compare(subjects: readonly Subject[], rounds = ROUNDS): Pr
       );
     }
   }
+  showProgress("");
   return entries.map(({ subject, runs }) => ({ name: subject.name, median: medians(runs), runs }));
+}
+
+function showProgress(text: string): void {
+  if (process.stderr.isTTY) process.stderr.write(`\r\x1b[K${text}`);
 }
 
 function medians(runs: Figures[]): Figures {

@@ -1,4 +1,4 @@
-// The locks under test. Every client has its own connections, as if it were on its own machine.
+// The locks under test. Every client is an instance of its own, as if it were on its own machine.
 import { type LockCreateConfig, Lock as UpstashLock } from "@upstash/lock";
 import { Redis as UpstashRedis } from "@upstash/redis";
 import { Redis } from "ioredis";
