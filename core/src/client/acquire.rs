@@ -160,8 +160,8 @@ impl Wait<'_> {
             Ok(Attempt::Wait(_)) if !bid.enqueue => Err(busy(claim, self.deadline_ms)),
             Ok(Attempt::Wait(hint)) => {
                 self.missed(sent_ms, hint);
-                let unspent_ms = bid.patience_ms.saturating_sub(took_ms);
-                Ok(Continue(self.pacing.after_miss(hint, unspent_ms)))
+                let pause_ms = self.pacing.after_miss(hint, took_ms, bid.patience_ms);
+                Ok(Continue(pause_ms))
             }
             Err(error) => self.failed(error, sent_ms).map(Continue),
         }

@@ -46,13 +46,16 @@ impl<'a> Pacing<'a> {
         }
     }
 
-    /// How long to pause after a miss. `unspent_patience_ms` is what the store did not wait.
-    pub fn after_miss(&mut self, hint: Hint, unspent_patience_ms: u64) -> u64 {
+    /// How long to pause after a miss that took `took_ms`, of which `patience_ms` were allowed.
+    pub fn after_miss(&mut self, hint: Hint, took_ms: u64, patience_ms: u64) -> u64 {
+        // Slow answers mean that the polls crowd out the holder, so they thin themselves out.
+        let relief_ms = self.runtime.between(took_ms, 3 * took_ms);
         let pause_ms = match (self.waking, hint.ahead) {
-            (Waking::LongPoll, _) => unspent_patience_ms,
+            (Waking::LongPoll, _) => patience_ms.saturating_sub(took_ms),
             (Waking::Push, ahead) if !self.is_deaf => self.heartbeat_ms(ahead),
-            (_, Some(ahead)) => self.third_of_expected_wait_ms(ahead),
-            (_, None) => self.backoff_ms(self.misses),
+            (_, Some(0)) => self.third_of_expected_wait_ms(0),
+            (_, Some(ahead)) => self.third_of_expected_wait_ms(ahead).max(relief_ms),
+            (_, None) => self.backoff_ms(self.misses).max(relief_ms),
         };
         self.misses = self.misses.saturating_add(1);
         let watches_expiry = hint.ahead.is_none_or(|ahead| ahead < EXPIRY_WATCHERS);

@@ -13,7 +13,7 @@ use crate::{Error, ErrorKind, Result, Runtime};
 
 const FEWEST_NODES: usize = 3;
 const SHORTEST_TIMEOUT_MS: u64 = 50;
-const LONGEST_TIMEOUT_MS: u64 = 1_500;
+const LONGEST_TIMEOUT_MS: u64 = 4_000;
 
 /// A lock held on a majority of independent nodes, so that a minority may be down.
 /// It has no queue and no fence: the nodes' counters say nothing about each other.
