@@ -7,24 +7,14 @@ use std::{fmt, thread};
 
 use fencepost::platform::lock;
 
-use crate::{Branch, Counts, Fault, Report, Scenario, Violation, simulate};
+use crate::{Branch, Counts, Fault, Report, Scenario, simulate};
 
-const MOST_FAILURES_SHOWN: usize = 20;
-
-/// The sum of some runs.
+/// The sum of some runs. Each failure is also printed as it is found, since a campaign is long.
 #[derive(Default)]
 pub struct Campaign {
-    /// In the order of their seeds.
-    pub failures: Vec<Failure>,
+    pub failed_seeds: Vec<u64>,
     pub counts: Counts,
     seeds_by_subject: BTreeMap<String, u64>,
-}
-
-/// A seed that broke a promise.
-pub struct Failure {
-    pub seed: u64,
-    pub subject: String,
-    pub violation: Violation,
 }
 
 impl Campaign {
@@ -44,20 +34,17 @@ impl Campaign {
                 scope.spawn(work);
             }
         });
-        let mut campaign = campaign.into_inner().unwrap();
-        campaign.failures.sort_by_key(|failure| failure.seed);
-        campaign
+        campaign.into_inner().unwrap()
     }
 
     fn add(&mut self, seed: u64, subject: String, report: Report) {
         self.counts.add(&report.counts);
         *self.seeds_by_subject.entry(subject.clone()).or_default() += 1;
-        self.failures
-            .extend(report.violation.map(|violation| Failure {
-                seed,
-                subject,
-                violation,
-            }));
+        if let Some(violation) = report.violation {
+            eprintln!("seed {seed} ({subject}): {violation}");
+            eprintln!("  replay it: cargo run -p fencepost-simulation -- {seed}");
+            self.failed_seeds.push(seed);
+        }
     }
 }
 
@@ -73,16 +60,8 @@ impl fmt::Display for Campaign {
                 writeln!(out, "{:>10}  {label}", self.counts.of(label))?;
             }
         }
-        writeln!(out)?;
-        for failure in self.failures.iter().take(MOST_FAILURES_SHOWN) {
-            let (seed, subject) = (failure.seed, &failure.subject);
-            writeln!(out, "seed {seed} ({subject}): {}", failure.violation)?;
-        }
-        if let Some(Failure { seed, .. }) = self.failures.first() {
-            writeln!(out, "Replay: cargo run -p fencepost-simulation -- {seed}")?;
-        }
-        let failed = self.failures.len() as u64;
+        let failed = self.failed_seeds.len() as u64;
         let passed = self.seeds_by_subject.values().sum::<u64>() - failed;
-        writeln!(out, "{passed} seeds passed, {failed} failed")
+        writeln!(out, "\n{passed} seeds passed, {failed} failed")
     }
 }

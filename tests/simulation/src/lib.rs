@@ -18,7 +18,7 @@ mod world;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use bugs::Bug;
-pub use campaign::{Campaign, Failure};
+pub use campaign::Campaign;
 pub use counts::{Branch, Counts, Fault};
 pub use scenario::{Scenario, Subject};
 pub use violation::{Broken, Violation};

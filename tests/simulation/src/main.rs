@@ -13,7 +13,7 @@ fn main() -> ExitCode {
         Ok(&[first, end]) if first < end => {
             let campaign = Campaign::run(first..end, Scenario::from_seed);
             print!("{campaign}");
-            campaign.failures.is_empty()
+            campaign.failed_seeds.is_empty()
         }
         _ => {
             eprintln!("{USAGE}");

@@ -16,7 +16,7 @@ fn seeds_pass_and_reach_every_fault_and_branch() {
     while seeds < LEAST_SEEDS || !unreached.is_empty() {
         assert!(seeds < MOST_SEEDS, "never reached: {unreached:?}");
         let campaign = Campaign::run(seeds..seeds + SEEDS_A_ROUND, Scenario::from_seed);
-        assert!(campaign.failures.is_empty(), "{campaign}");
+        assert!(campaign.failed_seeds.is_empty(), "{campaign}");
         unreached.retain(|label| campaign.counts.of(label) == 0);
         seeds += SEEDS_A_ROUND;
     }
@@ -79,7 +79,7 @@ fn a_mutex_is_right_on_one_instance() {
         instances: 1,
         ..lesson(Strategy::Mutex, seed)
     });
-    assert!(campaign.failures.is_empty(), "{campaign}");
+    assert!(campaign.failed_seeds.is_empty(), "{campaign}");
 }
 
 /// The seed that catches `bug` must pass without it.

@@ -1,10 +1,11 @@
--- Every level that a SKU has had, by the true time. A refusal is checked against it.
-CREATE TABLE stock_history (sku TEXT NOT NULL, spare INTEGER NOT NULL, at_us INTEGER NOT NULL);
+-- Every level that a commit has left a SKU at, by the true time. Refusals are checked against it.
+CREATE TABLE stock_history (sku TEXT, spare INTEGER, writes INTEGER, at_us INTEGER);
 
 CREATE TRIGGER stock_created AFTER INSERT ON stock BEGIN
-  INSERT INTO stock_history VALUES (new.sku, new.on_hand - new.held, true_time_us());
+  INSERT INTO stock_history VALUES (new.sku, new.on_hand - new.held, new.version, true_time_us());
 END;
 
 CREATE TRIGGER stock_changed AFTER UPDATE ON stock BEGIN
-  INSERT INTO stock_history VALUES (new.sku, new.on_hand - new.held, true_time_us());
+  INSERT INTO stock_history
+  VALUES (new.sku, new.on_hand - new.held, new.version - old.version, true_time_us());
 END;

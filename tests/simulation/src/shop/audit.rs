@@ -76,8 +76,10 @@ impl Audit<'_> {
     }
 
     /// Holds that have lapsed add to what is available, so the stored level is a lower bound.
+    /// The levels between the writes of one batch are never stored, and cannot be checked.
     fn sold_outs(&self) {
-        let select = "SELECT 1 FROM stock_history WHERE sku = ?1 AND spare <= ?2 AND at_us <= ?4
+        let select = "SELECT 1 FROM stock_history WHERE sku = ?1 AND at_us <= ?4
+            AND (spare <= ?2 OR (writes > 1 AND at_us >= ?3))
             AND at_us >= (SELECT MAX(at_us) FROM stock_history WHERE sku = ?1 AND at_us <= ?3)";
         for refusal in lock(&self.history.sold_outs).iter() {
             let (sku, available) = (refusal.sku.as_str(), refusal.available);

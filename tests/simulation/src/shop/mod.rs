@@ -27,8 +27,8 @@ pub fn simulate(world: &Arc<World>, strategy: Strategy) {
     let settings = Settings {
         strategy,
         work_ms: world.scenario.work_ms,
-        // The lesson of this one is a lease that is too short.
-        lease_ms: (strategy != Strategy::ExpiredLease).then_some(world.scenario.lease_ms),
+        // A lease of a few round trips can run out by itself, so it counts as a fault.
+        lease_ms: (!world.scenario.is_faultless()).then_some(world.scenario.lease_ms),
         ..Settings::default()
     };
     world.run(do_business(
