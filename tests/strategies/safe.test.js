@@ -28,12 +28,9 @@ const workers = await Promise.all([startWorker(), startWorker()]);
 const [worker] = workers;
 const strategies = await safeStrategies(worker);
 
-/** Unless FULL_CROWDS is set, a strategy meets 150 buyers on one database, since that is slow. */
-function saleSize(strategy, isFirstDatabase) {
-  // On a slow machine, their requests to three nodes queue past Redlock's time-out.
-  const isFull = process.env.FULL_CROWDS || (isFirstDatabase && strategy !== "redlock");
-  return isFull ? { units: 100, demand: 150 } : { units: 20, demand: 30 };
-}
+/** A crowd of 150 takes seconds, so a strategy meets it on one database unless this is set. */
+const isEveryCrowdFull = Boolean(process.env.FULL_CROWDS);
+const smallSale = (apis) => stock(apis, { units: 20, demand: 30 });
 
 async function assertNothingLeftBehind([api], database) {
   // The lease is as long as the wait, so a lock that was left would keep this buyer out.
@@ -53,7 +50,7 @@ for (const { name: strategy, databases } of strategies) {
   for (const database of databases) {
     test(`${strategy} on ${database}`, async () => {
       const apis = [await openSandbox(worker, { strategy, database })];
-      const sale = (apis) => stock(apis, saleSize(strategy, database === databases[0]));
+      const sale = isEveryCrowdFull || database === databases[0] ? stock : smallSale;
       for (const scenario of [sale, lastUnit, chair, orders, repeats, baskets]) {
         const replies = await comesOutRight(scenario(apis));
         const isExcluded =
@@ -95,12 +92,8 @@ for (const [database, before, after] of [
 
 test("redlock carries on when one of its three nodes is killed midway", async () => {
   const api = await openSandbox(worker, { strategy: "redlock", database: "d1" });
-  const size = saleSize("redlock");
-  const sale = stock([api], size);
-  await until(
-    "the sale to start",
-    async () => (await api.get("/v1/stock/tea")).body.on_hand < size.units,
-  );
+  const sale = stock([api]);
+  await until("the sale to start", async () => (await api.get("/v1/stock/tea")).body.on_hand < 100);
   await backends.redis[2].server.kill();
   assertNoCommitRefused(await comesOutRight(sale));
   for (const scenario of [chair, orders])

@@ -44,7 +44,7 @@ export async function shelf(api, sku) {
   return { left: stock.on_hand, sold };
 }
 
-export async function stock(apis, { units, demand, sku = "tea" }) {
+export async function stock(apis, { units = 100, demand = 150, sku = "tea" } = {}) {
   await setStock(apis[0], sku, units);
   const replies = await buyers(apis, sku, demand);
   return {
