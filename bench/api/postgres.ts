@@ -1,24 +1,23 @@
 // On PostgreSQL: batching beside row locks and Redis locks, near and far.
+import { createHash, createHmac, pbkdf2Sync, randomBytes } from "node:crypto";
+
 import { startDatabase } from "../../tests/support/index.ts";
 import { figure, type Findings, type Keep, type Table } from "../lib/benchmark.ts";
 import { Link } from "../lib/link.ts";
 import { startMeteredRedis } from "../lib/metered-redis.ts";
 import { compare, type Figures } from "../lib/rounds.ts";
-import { fillShelf, sell, type Shelf } from "./selling.ts";
+import { fillShelf, sell, type Shelf, warmUp } from "./selling.ts";
 import { connectPostgres, openShop, type Shop } from "./shops.ts";
 
 const RIVALS = ["pessimistic", "redis-pubsub"];
-const WARM_UP_MS = 1500;
-const RUN_MS = 1000;
-/** The rivals log in for each request. They should not lose by the time it takes to hash a password. */
-const CHEAP_LOGINS = "SET scram_iterations = 1; ALTER ROLE fencepost PASSWORD 'fencepost'";
 
 export async function postgres(keep: Keep): Promise<Findings> {
   const server = keep(await startDatabase("postgres"));
   const link = keep(await Link.start(server.url));
   const redis = await startMeteredRedis(keep);
   const query = await connectPostgres(keep, server.url);
-  await query(CHEAP_LOGINS);
+  // The rivals log in for each request, and should not lose by the time that hashing takes.
+  await query(`ALTER ROLE CURRENT_USER PASSWORD '${hashOnce(new URL(server.url).password)}'`);
   const vars = {
     DATABASE: "postgres",
     POSTGRES_URL: link.url,
@@ -29,11 +28,11 @@ export async function postgres(keep: Keep): Promise<Findings> {
   for (const strategy of ["batched", ...RIVALS]) {
     shops.push(await openShop(keep, strategy, { vars, query }));
   }
-  for (const shop of shops) await sell(await fillShelf(shop, 10), WARM_UP_MS, 10);
+  for (const shop of shops) await warmUp(shop);
 
   const measure = async (shelf: Shelf, roundTripMs: number): Promise<Figures> => {
     await Promise.all([link.reset(roundTripMs), redis.reset(roundTripMs)]);
-    const { sold, figures } = await sell(shelf, RUN_MS);
+    const { sold, figures } = await sell(shelf);
     const { httpRequests, redisCommands } = await redis.usage();
     return {
       ...figures,
@@ -69,4 +68,14 @@ export async function postgres(keep: Keep): Promise<Findings> {
 function lead(table: Table): number {
   const rate = (name: string): number => figure(table, name, "perSecond");
   return rate("batched") / Math.max(...RIVALS.map(rate));
+}
+
+/** A SCRAM secret with one iteration, where PostgreSQL would make 4,096. */
+function hashOnce(password: string): string {
+  const salt = randomBytes(16);
+  const salted = pbkdf2Sync(password, salt, 1, 32, "sha256");
+  const key = (name: string): Buffer => createHmac("sha256", salted).update(name).digest();
+  const storedKey = createHash("sha256").update(key("Client Key")).digest("base64");
+  const serverKey = key("Server Key").toString("base64");
+  return `SCRAM-SHA-256$1:${salt.toString("base64")}$${storedKey}:${serverKey}`;
 }

@@ -6,7 +6,9 @@ import { percentile, range } from "../lib/stats.ts";
 import { Caller, expectStatus } from "./caller.ts";
 import type { Shop } from "./shops.ts";
 
-export const BUYERS = 50;
+const BUYERS = 50;
+const RUN_MS = 1500;
+const WARM_UP_MS = 3000;
 const PLENTY = 1_000_000_000;
 
 /** The SKUs `prefix + 0` and up, which buyers take in turn. */
@@ -24,13 +26,18 @@ export async function fillShelf(shop: Shop, skus: number): Promise<Shelf> {
   return { shop, prefix, skus, visits: 0 };
 }
 
+/** Gives V8 time to optimise the Worker. */
+export async function warmUp(shop: Shop): Promise<void> {
+  await sell(await fillShelf(shop, 10), WARM_UP_MS, 10);
+}
+
 export interface Sales {
   sold: number;
   figures: Figures;
 }
 
 /** Sells for `durationMs`, waits for the last buyer, and checks the stock against the replies. */
-export async function sell(shelf: Shelf, durationMs: number, buyers = BUYERS): Promise<Sales> {
+export async function sell(shelf: Shelf, durationMs = RUN_MS, buyers = BUYERS): Promise<Sales> {
   const { shop, prefix, skus } = shelf;
   const before = await shop.count(prefix);
   const [soldAtMs, latencies]: [number[], number[]] = [[], []];
