@@ -14,6 +14,7 @@ const worker = await Worker.start({
     POSTGRES_URL: undefined,
     STRATEGY: "redis-fair",
     SUBREQUEST_LIMIT: "50",
+    SANDBOXES: "on",
   },
   hyperdrives: { HYPERDRIVE_POSTGRES: pool.url },
 });
@@ -93,10 +94,12 @@ test("with Redis stopped, its strategies answer 503 and write nothing", async ()
   await node.server.stop();
   await Promise.all(
     clients.map(async (client) => {
-      await expectProblem(503, "unavailable", buy(client, "cut"));
+      const { detail } = await expectProblem(503, "unavailable", buy(client, "cut"));
+      assert.doesNotMatch(detail, /127\.0\.0\.1/, "a sandbox is not told where Redis is");
       assert.equal(await onHand(client, "cut"), 5);
     }),
   );
+  await expectProblem(503, "unavailable", buy(api, "cut"), /127\.0\.0\.1/);
 });
 
 test("/health then fails without naming a host, and the log has the cause", async () => {

@@ -2,13 +2,14 @@
 
 use std::rc::Rc;
 
-use fencepost_service::{Error, Id, Result, Service};
+use fencepost_service::{Code, Error, Id, Result, Service};
+use serde_json::json;
 
 use super::route::{Access, Route};
 use crate::caller::{Caller, unauthorized};
 use crate::http::{Incoming, Reply, Source, parse};
 use crate::scope::Scope;
-use crate::{peer, sandboxes};
+use crate::{log, peer, sandboxes};
 
 pub struct Call<'a> {
     pub scope: &'a Scope,
@@ -74,7 +75,22 @@ impl<'a> Call<'a> {
         let service = self.scope.service(&caller.tenant, &caller.settings)?;
         let outcome = work(&service).await;
         service.database.close().await;
-        outcome
+        outcome.map_err(|error| self.discreet(error))
+    }
+
+    /// A back end's own words name its address or its user, and anyone can open a sandbox. They
+    /// are shown only where the caps are lifted, which is for one's own machine.
+    pub fn discreet(&self, error: Error) -> Error {
+        let is_public = (self.scope.config.sandboxes).is_some_and(|caps| caps.open.is_some());
+        let is_stranger = is_public && self.caller().is_ok_and(Caller::is_sandbox);
+        if !is_stranger || !matches!(error.code, Code::Unavailable | Code::OutcomeUnknown) {
+            return error;
+        }
+        let request_id = &self.request.id;
+        let cause = json!({ "request_id": request_id, "detail": error.detail });
+        log::error("backend", &cause);
+        let detail = format!("a back end failed; the log has the cause under {request_id}");
+        Error { detail, ..error }
     }
 
     /// The identifier in the path.

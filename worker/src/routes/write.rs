@@ -44,7 +44,7 @@ async fn run(call: &Call<'_>, command: Result<Command>) -> Result<Reply> {
             Reply::text(answer.status, JSON, answer.body).header("idempotent-replayed", "true")
         }
         Ok(answer) => Reply::text(answer.status, JSON, answer.body),
-        Err(error) => error.into(),
+        Err(error) => call.discreet(error).into(),
     };
     if call.caller()?.is_sandbox()
         && let Body::Text(text) = &mut reply.body
