@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fencepost::Runtime;
-use fencepost::sql::{Row, Sql, Statement};
+use fencepost::sql::{Dialect, Row, Sql, Statement};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -155,9 +155,14 @@ impl Sandboxes {
         Ok(())
     }
 
-    /// Up to `most` of those that have ended, oldest first.
+    /// Up to `most` of those that have ended. They are drawn at random, so that some which cannot be
+    /// removed do not keep the rest.
     pub async fn ended(&self, most: u32) -> Result<Vec<Sandbox>> {
-        let select = format!("{SELECT} WHERE expires_at <= ? ORDER BY expires_at LIMIT {most}");
+        let random = match self.sql.dialect() {
+            Dialect::Mysql => "RAND()",
+            _ => "random()",
+        };
+        let select = format!("{SELECT} WHERE expires_at <= ? ORDER BY {random} LIMIT {most}");
         let select = Statement::read(select).bind(self.now_ms() - GRACE_MS);
         let rows = self.sql.query(select).await?;
         rows.iter().map(Sandbox::stored).collect()
