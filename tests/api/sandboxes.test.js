@@ -1,5 +1,7 @@
 // Volleys, the caps on sandboxes, and the sweep.
 import assert from "node:assert/strict";
+import { createInterface } from "node:readline";
+import { Readable } from "node:stream";
 import { after, describe, test } from "node:test";
 
 import { until, Worker } from "../support/index.ts";
@@ -51,8 +53,8 @@ describe("a volley", () => {
       body: JSON.stringify({ requests: [waiting, purchase("tea")] }),
     });
     const seen = [];
-    for await (const text of response.body.pipeThrough(new TextDecoderStream())) {
-      const { index, status } = JSON.parse(text);
+    for await (const line of createInterface({ input: Readable.fromWeb(response.body) })) {
+      const { index, status } = JSON.parse(line);
       seen.push([index, status]);
       if (index === 1) await expectStatus(200, sandbox.post("/v1/locks/gate/release", { lease }));
     }
