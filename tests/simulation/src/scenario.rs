@@ -89,6 +89,10 @@ impl Scenario {
         }
     }
 
+    pub(crate) fn has(&self, fault: Fault) -> bool {
+        self.faults.iter().any(|(it, _)| *it == fault)
+    }
+
     pub(crate) fn is_faultless(&self) -> bool {
         self.faults.is_empty()
     }

@@ -143,7 +143,12 @@ impl Caller {
         match self.locks.resume(&lease).await {
             Ok(guard) => {
                 world.log(format_args!("{} resumes {guard:?}", self.process.host.name));
-                self.monitor.resume(&guard, ask);
+                // A store with no queue knows a grant by its owner alone, so it cannot tell one
+                // that lasted from one that a stray acquire has taken anew.
+                let has_strays = world.scenario.has(Fault::RequestDuplicated)
+                    || world.scenario.has(Fault::RequestLate);
+                let is_unbroken = self.tap.capabilities().queue || !has_strays;
+                self.monitor.resume(&guard, ask, is_unbroken);
                 drop(guard.release().await);
             }
             Err(error) if error.kind() == ErrorKind::Lost => world.reach(Branch::ResumeRefused),

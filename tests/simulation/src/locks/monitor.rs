@@ -59,16 +59,17 @@ impl Monitor {
                 self.world.fail(Broken::FenceFell, detail);
             }
         }
-        self.enter(lease, ask);
+        self.enter(lease, ask, true);
     }
 
-    pub fn resume(&self, lease: &Lease, ask: &Ask) {
+    /// `is_unbroken` is whether the store vouches that the lock was held all along.
+    pub fn resume(&self, lease: &Lease, ask: &Ask, is_unbroken: bool) {
         self.world.reach(Branch::Resumed);
-        self.enter(lease, ask);
+        self.enter(lease, ask, is_unbroken);
     }
 
     /// A lease that has ended never comes back, so holders can only overlap from a grant on.
-    fn enter(&self, lease: &Lease, ask: &Ask) {
+    fn enter(&self, lease: &Lease, ask: &Ask, is_unbroken: bool) {
         let world = &self.world;
         let data_lost_at_us = world.trouble().data_lost_at_us;
         let mut all = lock(&self.names);
@@ -90,7 +91,7 @@ impl Monitor {
             }
 
             // Nobody can have been granted a lock since its one live holder was.
-            let is_sole = lease.is_held() && lease.mode().capacity() == 1;
+            let is_sole = is_unbroken && lease.is_held() && lease.mode().capacity() == 1;
             if is_sole && is_promised(ask.at_us) && fence < state.highest_fence {
                 let highest = state.highest_fence;
                 let detail = format!("\"{name}\" is held with {fence:?}, after {highest:?}");
