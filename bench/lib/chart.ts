@@ -24,7 +24,8 @@ export function drawChart(tables: Table[]): string {
   );
   for (const { table, measure } of panels) {
     y += ROW_HEIGHT * 1.5;
-    const title = `${table.title}: ${MEASURES[measure].toLowerCase()}`;
+    const better = measure === "perSecond" ? "more" : "less";
+    const title = `${table.title}. ${MEASURES[measure]} (${better} is better)`;
     shapes.push(`<text class="title" x="12" y="${y}">${title}</text>`);
     const bars = table.rows.flatMap(({ name, median }) => {
       const value = median[measure];
