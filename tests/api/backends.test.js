@@ -44,8 +44,9 @@ async function stall(sku, startWrite) {
   const { reached, release } = pool.hold("requests", (bytes) => bytes.includes(sku));
   const write = startWrite();
   await reached;
-  const [key] = await redis("KEYS", `*${sku}`);
-  assert.equal(await redis("EXISTS", key), 1);
+  const keys = await redis("KEYS", `*${sku}`);
+  const key = keys.find((name) => !name.startsWith("fencepost:fence:"));
+  assert.ok(key, `no lock among ${keys}`);
   return { key, write, release };
 }
 

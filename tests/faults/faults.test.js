@@ -16,8 +16,8 @@ let stack;
 before(async () => (stack = await Stack.start(1)));
 after(() => stack?.stop());
 
-const run = (strategy, database, faults, workMs = 10) =>
-  runScenario(stack, { strategy, database, faults, workMs, leaseMs: 600 });
+const run = (strategy, database, faults, timing) =>
+  runScenario(stack, { strategy, database, faults, workMs: 10, leaseMs: 600, ...timing });
 const kindsOf = (violations) => [...new Set(violations.map(({ kind }) => kind))];
 const CALM = { "no fault": () => sleep(250) };
 
@@ -47,8 +47,9 @@ describe("the checks catch a teaching strategy", () => {
   ];
   for (const [strategy, database, kind] of lessons) {
     test(`${strategy}: ${kind}`, async () => {
+      const timing = { workMs: 40, leaseMs: strategy === "expired-lease" ? 10 : 600 };
       const isCaught = async () =>
-        kindsOf((await run(strategy, database, CALM, 40)).violations).includes(kind);
+        kindsOf((await run(strategy, database, CALM, timing)).violations).includes(kind);
       await until(`${strategy} to be caught`, isCaught, 180_000);
     });
   }
