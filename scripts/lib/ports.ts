@@ -2,11 +2,14 @@ import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:net";
 
+// Above the ports that fetch refuses, and below those of scripts/server and of outgoing connections.
+// Counting upwards, no port is given twice.
+let lastGiven = randomInt(11_000, 20_000);
+
 /** Gives the port if it is free on 127.0.0.1, and throws if not. For 0, gives any free one. */
 export async function claimablePort(port: number): Promise<number> {
   if (port === 0) {
-    // Below the range from which outgoing connections draw, so that it stays free until it is used.
-    return claimablePort(randomInt(10_000, 32_000)).catch((error: NodeJS.ErrnoException) => {
+    return claimablePort(++lastGiven).catch((error: NodeJS.ErrnoException) => {
       if (error.code !== "EADDRINUSE") throw error;
       return claimablePort(0);
     });
