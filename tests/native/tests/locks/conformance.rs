@@ -121,7 +121,7 @@ async fn an_unrenewed_lease_is_lost(scene: Scene) {
 }
 
 async fn extending_never_shortens(scene: Scene) {
-    let guard = scene.take(brief().lease(seconds(4))).await;
+    let guard = scene.take(brief()).await;
     guard.extend(seconds(300)).await.unwrap();
     guard.extend(seconds(1)).await.unwrap();
     sleep(seconds(5)).await;
@@ -173,7 +173,7 @@ async fn opposite_orders_do_not_deadlock(scene: Scene) {
 
 async fn earlier_names_are_renewed_during_the_wait(scene: Scene) {
     let holder = scene.take(patient()).await;
-    let options = brief().lease(seconds(4));
+    let options = brief();
     let both = tokio::spawn(
         scene
             .client()

@@ -25,7 +25,7 @@ pub fn try_once() -> Options {
 
 /// A lease that the test waits out.
 pub fn brief() -> Options {
-    patient().lease(seconds(1)).renew(false)
+    patient().lease(seconds(4)).renew(false)
 }
 
 pub fn seconds(seconds: u64) -> Duration {
