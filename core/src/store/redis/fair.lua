@@ -12,25 +12,31 @@ local stored = redis.call('GET', KEYS[1]) or '0'
 local fence = tonumber(stored:match('^%d+'))
 local grants, waiters, tombstones, handoffs = {}, {}, {}, {}
 
-for owner, capacity, its_fence, expires_at, since in stored:gmatch('\nG (%S+) (%d+) (%d+) (%d+) (%d+)') do
+-- Reading and writing the text is most of the work. So it is cut into its three parts first, and an
+-- entry keeps its line until it changes.
+local tombstones_at = stored:find('\nT', 1, true) or #stored + 1
+local waiters_at = stored:find('\nW', 1, true) or tombstones_at
+local grant_lines, waiter_lines = stored:sub(1, waiters_at - 1), stored:sub(waiters_at, tombstones_at - 1)
+
+for owner, capacity, its_fence, expires_at, since in grant_lines:gmatch('\nG (%S+) (%d+) (%d+) (%d+) (%d+)') do
   grants[#grants + 1] = {
     owner = owner, capacity = tonumber(capacity), fence = tonumber(its_fence),
     expires_at = tonumber(expires_at), unclaimed_since = tonumber(since), -- 0 once claimed
   }
 end
-for owner, capacity, lease, heard_at, channel in stored:gmatch('\nW (%S+) (%d+) (%d+) (%d+) (%S+)') do
+for line, owner, capacity, lease, heard_at, channel in waiter_lines:gmatch('\n(W (%S+) (%d+) (%d+) (%d+) (%S+))') do
   waiters[#waiters + 1] = {
     owner = owner, capacity = tonumber(capacity), lease = tonumber(lease),
-    heard_at = tonumber(heard_at), channel = channel,
+    heard_at = tonumber(heard_at), channel = channel, line = line,
   }
 end
-for owner, ends_at in stored:gmatch('\nT (%S+) (%d+)') do
-  tombstones[#tombstones + 1] = { owner = owner, ends_at = tonumber(ends_at) }
+for line, owner, ends_at in stored:sub(tombstones_at):gmatch('\n(T (%S+) (%d+))') do
+  tombstones[#tombstones + 1] = { owner = owner, ends_at = tonumber(ends_at), line = line }
 end
 
 local function find(list, owner)
-  for place, entry in ipairs(list) do
-    if entry.owner == owner then return entry, place end
+  for place = 1, #list do
+    if list[place].owner == owner then return list[place], place end
   end
 end
 
@@ -39,12 +45,10 @@ local function remove(list, owner)
   return place and table.remove(list, place)
 end
 
-local function later_than(list, field, moment)
-  local kept = {}
-  for _, entry in ipairs(list) do
-    if entry[field] > moment then kept[#kept + 1] = entry end
+local function drop_up_to(list, field, moment)
+  for place = #list, 1, -1 do
+    if list[place][field] <= moment then table.remove(list, place) end
   end
-  return kept
 end
 
 local function expire()
@@ -57,11 +61,11 @@ local function expire()
   end
   if ran_out_at > 0 then
     for _, w in ipairs(waiters) do w.overdue_at = w.heard_at + math.max(OVERDUE_MS, math.floor(w.lease / 2)) end
-    waiters = later_than(waiters, 'overdue_at', ran_out_at)
+    drop_up_to(waiters, 'overdue_at', ran_out_at)
   end
-  grants = later_than(grants, 'expires_at', now_ms)
-  waiters = later_than(waiters, 'heard_at', silent_until)
-  tombstones = later_than(tombstones, 'ends_at', now_ms)
+  drop_up_to(grants, 'expires_at', now_ms)
+  drop_up_to(waiters, 'heard_at', silent_until)
+  drop_up_to(tombstones, 'ends_at', now_ms)
 end
 
 local function admit()
@@ -81,7 +85,7 @@ end
 local function bury(owner, tombstone_ms)
   local stone = find(tombstones, owner)
   if stone then
-    stone.ends_at = math.max(stone.ends_at, now_ms + tombstone_ms)
+    stone.ends_at, stone.line = math.max(stone.ends_at, now_ms + tombstone_ms), nil
   elseif tombstone_ms > 0 then
     tombstones[#tombstones + 1] = { owner = owner, ends_at = now_ms + tombstone_ms }
   end
@@ -116,7 +120,7 @@ local operations = {}
 function operations.acquire(owner, lease, capacity, steal, enqueue, channel)
   lease = tonumber(lease)
   local waiter = find(waiters, owner)
-  if waiter and waiter.heard_at + SILENCE_MS > now_ms then waiter.heard_at = now_ms end
+  if waiter and waiter.heard_at + SILENCE_MS > now_ms then waiter.heard_at, waiter.line = now_ms, nil end
   expire()
   enter({ owner = owner, capacity = tonumber(capacity), lease = lease, heard_at = now_ms, channel = channel }, steal == 'true')
   admit()
@@ -179,12 +183,12 @@ for _, g in ipairs(grants) do
   idle_at = math.max(idle_at, g.expires_at)
 end
 for _, w in ipairs(waiters) do
-  lines[#lines + 1] = ('W %s %.0f %.0f %.0f %s'):format(w.owner, w.capacity, w.lease, w.heard_at, w.channel)
-  idle_at = math.max(idle_at, w.heard_at + SILENCE_MS)
+  lines[#lines + 1] = w.line or ('W %s %.0f %.0f %.0f %s'):format(w.owner, w.capacity, w.lease, w.heard_at, w.channel)
+  if w.heard_at + SILENCE_MS > idle_at then idle_at = w.heard_at + SILENCE_MS end
 end
 for _, t in ipairs(tombstones) do
-  lines[#lines + 1] = ('T %s %.0f'):format(t.owner, t.ends_at)
-  idle_at = math.max(idle_at, t.ends_at)
+  lines[#lines + 1] = t.line or ('T %s %.0f'):format(t.owner, t.ends_at)
+  if t.ends_at > idle_at then idle_at = t.ends_at end
 end
 local state = table.concat(lines, '\n')
 if state ~= stored then
