@@ -1,7 +1,5 @@
 // On PostgreSQL: batching beside row locks and Redis locks, near and far.
-import { createHash, createHmac, pbkdf2Sync, randomBytes } from "node:crypto";
-
-import { startDatabase } from "../../tests/support/index.ts";
+import { quickLogin, startDatabase } from "../../tests/support/index.ts";
 import { figure, type Findings, type Keep, type Table } from "../lib/benchmark.ts";
 import { Link } from "../lib/link.ts";
 import { startMeteredRedis } from "../lib/metered-redis.ts";
@@ -17,7 +15,7 @@ export async function postgres(keep: Keep): Promise<Findings> {
   const redis = await startMeteredRedis(keep);
   const query = await connectPostgres(keep, server.url);
   // The rivals log in for each request, and should not lose by the time that hashing takes.
-  await query(`ALTER ROLE CURRENT_USER PASSWORD '${hashOnce(new URL(server.url).password)}'`);
+  await query(quickLogin(server.url));
   const vars = {
     DATABASE: "postgres",
     POSTGRES_URL: link.url,
@@ -68,14 +66,4 @@ export async function postgres(keep: Keep): Promise<Findings> {
 function lead(table: Table): number {
   const rate = (name: string): number => figure(table, name, "perSecond");
   return rate("batched") / Math.max(...RIVALS.map(rate));
-}
-
-/** A SCRAM secret with one iteration, where PostgreSQL would make 4,096. */
-function hashOnce(password: string): string {
-  const salt = randomBytes(16);
-  const salted = pbkdf2Sync(password, salt, 1, 32, "sha256");
-  const key = (name: string): Buffer => createHmac("sha256", salted).update(name).digest();
-  const storedKey = createHash("sha256").update(key("Client Key")).digest("base64");
-  const serverKey = key("Server Key").toString("base64");
-  return `SCRAM-SHA-256$1:${salt.toString("base64")}$${storedKey}:${serverKey}`;
 }

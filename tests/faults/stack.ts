@@ -4,8 +4,15 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 
 import type { RedisNode, Server } from "../support/index.ts";
-import { startDatabase, startRedis, TcpProxy, until, Worker } from "../support/index.ts";
-import { startD1, usingD1 } from "./shared-d1.ts";
+import {
+  startD1,
+  startDatabase,
+  startRedis,
+  TcpProxy,
+  until,
+  usingD1,
+  Worker,
+} from "../support/index.ts";
 
 export type DatabaseName = "d1" | "postgres" | "mysql";
 

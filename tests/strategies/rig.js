@@ -4,7 +4,16 @@ import { after } from "node:test";
 import mysql from "mysql2/promise";
 import pg from "pg";
 
-import { Api, startBackends, TcpProxy, until, Worker } from "../support/index.ts";
+import {
+  Api,
+  quickLogin,
+  startBackends,
+  startD1,
+  TcpProxy,
+  until,
+  usingD1,
+  Worker,
+} from "../support/index.ts";
 import { ok } from "./scenarios.js";
 
 export const SERVERS = ["postgres", "mysql"];
@@ -24,10 +33,7 @@ export async function startRig({ redis = 3 } = {}) {
   for (const kind of SERVERS) {
     databases[kind] = stoppedLast(await Database.open(kind, backends[kind].url));
   }
-  // Most requests log in afresh, and stretching the password would be most of their work.
-  await databases.postgres.query(`
-    SELECT set_config(name, '1', false) FROM pg_settings WHERE name = 'scram_iterations';
-    ALTER ROLE fencepost PASSWORD 'fencepost'`);
+  await databases.postgres.query(quickLogin(backends.postgres.url));
   const startWorker = async ({ vars, ...options } = {}) => {
     const all = { ...backends.vars, ...vars };
     return stoppedLast(await Worker.start({ ...options, vars: all }));
@@ -36,6 +42,11 @@ export async function startRig({ redis = 3 } = {}) {
     backends,
     databases,
     startWorker,
+    /** Two processes that share every server, D1 included, and so their sandboxes. */
+    async startTwoWorkers() {
+      const options = usingD1(stoppedLast(await startD1()).directUrl);
+      return Promise.all([startWorker(options), startWorker(options)]);
+    },
     /** A Worker whose way to each database goes through a proxy. */
     async startProxiedWorker(vars) {
       const proxies = {};

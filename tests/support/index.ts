@@ -5,6 +5,8 @@ export { fromRoot } from "../../scripts/lib/root.ts";
 export { Server } from "../../scripts/lib/server.ts";
 export { Api, type Reply } from "./api.ts";
 export { launchBrowser } from "./browser.ts";
+export { quickLogin } from "./quick-login.ts";
+export { startD1, usingD1 } from "./shared-d1.ts";
 export { TcpProxy } from "./tcp-proxy.ts";
 export { until } from "./until.ts";
 export { Worker, type WorkerOptions } from "./worker.ts";

@@ -2,7 +2,7 @@
 // share it, and so that it can be killed, paused and cut off like any other database.
 import type { RemoteProxyConnectionString } from "miniflare";
 
-import { Worker, type WorkerOptions } from "../support/index.ts";
+import { Worker, type WorkerOptions } from "./worker.ts";
 
 // Answers what the D1 binding sends for a batch, which is all that Fencepost asks of it.
 const RELAY = `export default {
