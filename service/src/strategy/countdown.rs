@@ -125,9 +125,7 @@ fn available(verdict: &Verdict) -> Option<i64> {
     }
 }
 
-/// If this fails, the counts run out by themselves.
 async fn forget(redis: &Redis, counts: &[String], trace: &mut Trace) {
     trace.store_calls += 1;
-    let delete = Vec::from_iter(["DEL"].into_iter().chain(counts.iter().map(String::as_str)));
-    drop(redis.command(&delete).await);
+    super::try_to_delete(redis, counts).await;
 }

@@ -7,6 +7,7 @@ mod sessions;
 mod teaching;
 
 use fencepost::platform::BoxFuture;
+use fencepost::redis::Redis;
 
 pub use self::catalogue::{Needs, Strategy};
 use self::locks::under_lock;
@@ -62,6 +63,12 @@ fn unlocked<'a>(round: &'a mut Round<'_>) -> Attempt<'a> {
 
 fn for_update<'a>(round: &'a mut Round<'_>) -> Attempt<'a> {
     under_row_locks(round, "FOR UPDATE")
+}
+
+/// If this fails, the keys run out by themselves.
+async fn try_to_delete(redis: &Redis, keys: &[String]) {
+    let delete = Vec::from_iter(["DEL"].into_iter().chain(keys.iter().map(String::as_str)));
+    drop(redis.command(&delete).await);
 }
 
 impl Round<'_> {

@@ -38,8 +38,7 @@ pub(super) async fn expired_lease(round: &mut Round<'_>) -> Result<(), Fault> {
     let outcome = round.run(&*service.database.sql()).await;
 
     let start_ms = service.now_ms();
-    let delete = Vec::from_iter(["DEL"].into_iter().chain(keys.iter().map(String::as_str)));
-    drop(redis.command(&delete).await);
+    super::try_to_delete(&redis, &keys).await;
     round.mark(Step::Release, start_ms);
     round.count_store_calls(1);
     outcome
