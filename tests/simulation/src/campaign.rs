@@ -42,7 +42,7 @@ impl Campaign {
         *self.seeds_by_subject.entry(subject.clone()).or_default() += 1;
         if let Some(violation) = report.violation {
             eprintln!("seed {seed} ({subject}): {violation}");
-            eprintln!("  replay it: cargo run -p fencepost-simulation -- {seed}");
+            eprintln!("  replay it: scripts/prove simulation {seed}");
             self.failed_seeds.push(seed);
         }
     }

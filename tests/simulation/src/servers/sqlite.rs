@@ -1,6 +1,8 @@
 //! SQLite with the production schema, on a clock that it is told.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::fs;
 
 use fencepost::sql::{Dialect, Row, Rows, SqlError, SqlErrorKind, Statement, Value};
 use rusqlite::functions::FunctionFlags;
@@ -9,7 +11,10 @@ use rusqlite::{Connection, ffi};
 
 use crate::world::Host;
 
-const SCHEMA: &str = include_str!("../../../../service/migrations/sqlite/0001_tables.sql");
+const MIGRATIONS: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/../../service/migrations/sqlite"
+);
 
 thread_local! {
     /// One serves every run, since preparing statements would cost more than running them.
@@ -24,7 +29,10 @@ fn open() -> rusqlite::Result<Connection> {
     connection.create_scalar_function("clock_ms", 0, flags, |_| Ok(CLOCK_MS.get()))?;
     connection.create_scalar_function("true_time_us", 0, flags, |_| Ok(TRUE_TIME_US.get()))?;
     connection.set_prepared_statement_cache_capacity(256);
-    connection.execute_batch(SCHEMA)?;
+    let files = fs::read_dir(MIGRATIONS).unwrap();
+    for path in BTreeSet::from_iter(files.map(|file| file.unwrap().path())) {
+        connection.execute_batch(&fs::read_to_string(path).unwrap())?;
+    }
     connection.execute_batch(include_str!("observer.sql"))?;
     Ok(connection)
 }
