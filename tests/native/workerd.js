@@ -1,6 +1,5 @@
 // Runs workerd for the Rust tests until standard input closes, and prints its URL.
 // "worker" is the Fencepost Worker; "d1" only runs the SQL batches that are posted to it.
-// At /verbose, "d1" adds what D1 says about each statement, or answers with D1's error.
 import { text } from "node:stream/consumers";
 
 import { convertV4MiniflareOptions, Miniflare } from "miniflare";
@@ -8,12 +7,11 @@ import { convertV4MiniflareOptions, Miniflare } from "miniflare";
 import { Worker } from "../support/worker.ts";
 
 async function runBatch(request, { DB }) {
-  const statements = await request.json();
+  const { statements } = await request.json();
   const replies = DB.batch(statements.map(({ sql, params }) => DB.prepare(sql).bind(...params)));
-  const rows = ({ results }) => results.map(Object.values);
-  if (!request.url.endsWith("/verbose")) return Response.json((await replies).map(rows));
+  const result = ({ meta, results }) => ({ ...meta, rows: results.map(Object.values) });
   return replies.then(
-    (all) => Response.json(all.map((reply) => ({ ...reply.meta, rows: rows(reply) }))),
+    (all) => Response.json(all.map(result)),
     (error) => Response.json(error.message),
   );
 }

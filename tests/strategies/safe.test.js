@@ -2,15 +2,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { until } from "../support/index.ts";
-import {
-  openSandbox,
-  openSharedSandbox,
-  safeStrategies,
-  SERVERS,
-  sharesItsLock,
-  startRig,
-} from "./rig.js";
+import { Api, until } from "../support/index.ts";
+import { openSandbox, safeStrategies, SERVERS, sharesItsLock, startRig } from "./rig.js";
 import {
   assertNoCommitRefused,
   baskets,
@@ -23,13 +16,15 @@ import {
   stock,
 } from "./scenarios.js";
 
-const { backends, databases, startWorker } = await startRig();
-const workers = await Promise.all([startWorker(), startWorker()]);
-const [worker] = workers;
+const { backends, databases, startWorker, startTwoWorkers } = await startRig();
+const [worker, workers] = await Promise.all([startWorker(), startTwoWorkers()]);
 const strategies = await safeStrategies(worker);
 
 /** A crowd of 150 takes seconds, so a strategy meets it on one database unless this is set. */
 const isEveryCrowdFull = Boolean(process.env.FULL_CROWDS);
+/** A crowd that waits for one growing row would halt MySQL, so `sql-lease` meets it there. */
+const crowdedDatabase = (strategy, databases) =>
+  strategy === "sql-lease" ? "mysql" : databases[0];
 const smallSale = (apis) => stock(apis, { units: 20, demand: 30 });
 
 async function assertNothingLeftBehind([api], database) {
@@ -50,7 +45,8 @@ for (const { name: strategy, databases } of strategies) {
   for (const database of databases) {
     test(`${strategy} on ${database}`, async () => {
       const apis = [await openSandbox(worker, { strategy, database })];
-      const sale = isEveryCrowdFull || database === databases[0] ? stock : smallSale;
+      const sale =
+        isEveryCrowdFull || database === crowdedDatabase(strategy, databases) ? stock : smallSale;
       for (const scenario of [sale, lastUnit, chair, orders, repeats, baskets]) {
         const replies = await comesOutRight(scenario(apis));
         const isExcluded =
@@ -60,10 +56,10 @@ for (const { name: strategy, databases } of strategies) {
       await assertNothingLeftBehind(apis, database);
     });
 
-    if (database === "d1") continue;
     // The two have Durable Objects of their own, so there only the version check keeps them right.
     test(`${strategy} on ${database}, split across two processes`, async () => {
-      const apis = await openSharedSandbox(workers, { strategy, database });
+      const { token } = await openSandbox(workers[0], { strategy, database });
+      const apis = workers.map(({ directUrl }) => new Api(directUrl, token));
       const replies = [
         ...(await comesOutRight(stock(apis, { units: 10, demand: 15 }))),
         ...(await comesOutRight(chair(apis))),

@@ -13,7 +13,7 @@ pub enum SqlErrorKind {
     LockTimeout,
     /// The database could not be reached, or turned the connection away.
     Unavailable,
-    /// The commit was sent and its answer never came.
+    /// The commit was sent, and no answer showed what became of it.
     OutcomeUnknown,
     /// Anything else, such as bad SQL, a missing table or a bad URL.
     Other,

@@ -46,6 +46,18 @@ pub trait Sql: MaybeSend + MaybeSync {
         statements: &'a [Statement],
     ) -> BoxFuture<'a, Result<Vec<Rows>, SqlError>>;
 
+    /// Runs a batch on one row, which a crowd may be changing too. `row` names it.
+    ///
+    /// It may be committed before its replies are seen, so that no lock is held while they travel.
+    /// A write can then stand though another statement failed, which is `OutcomeUnknown`.
+    fn batch_on_row<'a>(
+        &'a self,
+        _row: &'a str,
+        statements: &'a [Statement],
+    ) -> BoxFuture<'a, Result<Vec<Rows>, SqlError>> {
+        self.batch(statements)
+    }
+
     /// Runs a batch of one.
     fn query(&self, statement: Statement) -> BoxFuture<'_, Result<Rows, SqlError>> {
         Box::pin(async move { Ok(self.batch(&[statement]).await?.pop().unwrap_or_default()) })
@@ -62,5 +74,13 @@ impl<S: Sql + ?Sized> Sql for Arc<S> {
         statements: &'a [Statement],
     ) -> BoxFuture<'a, Result<Vec<Rows>, SqlError>> {
         S::batch(self, statements)
+    }
+
+    fn batch_on_row<'a>(
+        &'a self,
+        row: &'a str,
+        statements: &'a [Statement],
+    ) -> BoxFuture<'a, Result<Vec<Rows>, SqlError>> {
+        S::batch_on_row(self, row, statements)
     }
 }

@@ -78,7 +78,7 @@ impl SqlLease {
             self.append(name, &operation)?,
             Statement::read(select).bind(name),
         ];
-        let results = self.sql.batch(&statements).await?;
+        let results = self.sql.batch_on_row(name, &statements).await?;
         let row = results.last().and_then(|rows| rows.first());
         let row = row.ok_or_else(|| Error::unreadable("the lock's row is missing"))?;
         let (epoch, journal) = (row.text(0)?, row.text(2)?);
@@ -146,7 +146,8 @@ impl SqlLease {
         ));
         let snapshot = serde_json::to_string(snapshot).map_err(Error::unreadable)?;
         let update = update.bind(self.runtime.unique_id()).bind(snapshot);
-        self.sql.query(update.bind(name).bind(epoch)).await?;
+        let update = [update.bind(name).bind(epoch)];
+        self.sql.batch_on_row(name, &update).await?;
         Ok(())
     }
 }

@@ -9,6 +9,7 @@ mod process;
 mod proxy;
 mod redis;
 mod script;
+mod sql_over_http;
 
 use std::time::{Duration, Instant};
 
@@ -16,6 +17,7 @@ pub use databases::Database;
 pub use proxy::{Fault, Gate, Proxy, Seen};
 pub use redis::{RedisServer, TOKEN};
 pub use script::{Script, from_root};
+pub use sql_over_http::SqlOverHttp;
 
 /// Waits for a condition.
 ///

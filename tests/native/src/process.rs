@@ -1,7 +1,6 @@
 //! Server processes that cannot outlive the test process.
 
 use std::io::{BufRead, BufReader};
-use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 /// A server started by `scripts/server`, which stops it when its standard input closes.
@@ -15,8 +14,7 @@ pub struct Server {
 impl Server {
     /// Returns once the server accepts connections. Port 0 takes a free one.
     pub fn start(kind: &str, port: u16) -> Self {
-        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../scripts/server");
-        let mut supervisor = Command::new(script)
+        let mut supervisor = Command::new(crate::from_root("scripts/server"))
             .args([kind, &port.to_string()])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::driver::{Access, Driver, Failure, unavailable};
+use super::driver::{Access, Driver, Failure, LockKey, unavailable};
 use super::{Connector, Server};
 use crate::Runtime;
 use crate::sql::{Dialect, Rows, SqlError, SqlErrorKind, Statement};
@@ -11,6 +11,8 @@ use crate::sql::{Dialect, Rows, SqlError, SqlErrorKind, Statement};
 const REPLY_GRACE_MS: u64 = 10_000;
 const MIN_CONNECT_MS: u64 = 3_000;
 const CLOSE_MS: u64 = 1_000;
+/// Whoever has the turn waits for one commit, unless a writer without a turn holds the row.
+const ROW_WAIT_IN_TURN_MS: u64 = 1_000;
 
 /// A connection that is either in step with its server or gone.
 ///
@@ -104,6 +106,32 @@ impl Connection {
         let preamble = script.len();
         script.extend_from_slice(statements);
         Ok(busy.commit(script, access).await?.split_off(preamble))
+    }
+
+    /// Runs `statements` as a transaction, in one round trip, once it has the named lock `turn` or
+    /// has waited `wait_ms` for it. The driver must send every statement whatever becomes of the others.
+    pub async fn batch_in_turn(
+        &mut self,
+        turn: &LockKey,
+        statements: &[Statement],
+        wait_ms: u64,
+    ) -> Result<Vec<Rows>, SqlError> {
+        let mut busy = self.busy(statements, wait_ms)?;
+        let mut script = busy.driver.begin(Access::Write, ROW_WAIT_IN_TURN_MS);
+        script.push(busy.driver.lock(turn, wait_ms));
+        let own = script.len()..script.len() + statements.len();
+        script.extend_from_slice(statements);
+        // After the commit, a pool that nobody declared might send the unlock to another connection.
+        script.extend([busy.driver.unlock(turn), Statement::read("COMMIT")]);
+        let is_only_write = |index| own.clone().filter(|at| script[*at].writes).eq([index]);
+        let outcome = match busy.exchange(&script).await {
+            Ok(mut results) => Ok(results.drain(own).collect()),
+            Err(Failure::Refused { index, error }) if is_only_write(index) => Err(error),
+            Err(Failure::Refused { error, .. }) => return Err(unconfirmed(error)),
+            Err(Failure::Broken(cause)) => return Err(cut(&cause, Last::Commit)),
+        };
+        busy.done();
+        outcome
     }
 
     /// Starts a transaction, and leaves it open after `statements`.
@@ -234,10 +262,7 @@ impl Busy<'_> {
             Err(Failure::Refused { index, error }) => {
                 let explained = error.is_constraint() || error.kind == SqlErrorKind::Deadlock;
                 if last == Last::Commit && index + 1 == script.len() && !explained {
-                    return Err(SqlError {
-                        code: error.code,
-                        ..cut(&error.message, last)
-                    });
+                    return Err(unconfirmed(error));
                 }
                 // A COMMIT that followed the refusal has rolled back already.
                 if last == Last::Commit
@@ -293,6 +318,14 @@ fn cut(cause: &str, last: Last) -> SqlError {
             format!("the commit was sent and not confirmed: {cause}"),
         ),
         Last::Other => unavailable(format!("the connection to the database failed: {cause}")),
+    }
+}
+
+/// A refusal that does not show that the commit failed.
+fn unconfirmed(error: SqlError) -> SqlError {
+    SqlError {
+        code: error.code,
+        ..cut(&error.message, Last::Commit)
     }
 }
 

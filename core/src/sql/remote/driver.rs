@@ -36,6 +36,14 @@ pub(super) trait Driver: MaybeSend {
 /// The hash of a lock's name.
 pub(super) type LockKey = [u8; 20];
 
+/// Every name is hashed: PostgreSQL wants a number, and MySQL's names are short, blind to case and
+/// shared by all the databases of a server.
+pub(super) fn lock_key(database: &str, name: &str) -> LockKey {
+    sha1_smol::Sha1::from(format!("{database}\0{name}"))
+        .digest()
+        .bytes()
+}
+
 pub(super) type Outcome = Result<Vec<Rows>, Failure>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

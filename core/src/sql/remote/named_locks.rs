@@ -6,7 +6,7 @@ use futures_util::lock::Mutex;
 
 use super::Session;
 use super::connection::Connection;
-use super::driver::{LockKey, unavailable};
+use super::driver::{LockKey, lock_key, unavailable};
 use crate::platform::BoxFuture;
 use crate::sql::{Dialect, Rows, Sql, SqlError, SqlErrorKind, Statement};
 
@@ -30,7 +30,7 @@ impl Session {
         let database = &self.server().database;
         let keys: BTreeSet<_> = names
             .iter()
-            .map(|name| key(database, name.as_ref()))
+            .map(|name| lock_key(database, name.as_ref()))
             .collect();
         let mut connection = self.lend().await?;
         for key in &keys {
@@ -99,12 +99,4 @@ async fn take(connection: &mut Connection, key: &LockKey, wait_ms: u64) -> Resul
 
 fn says_yes(rows: &Rows) -> bool {
     rows.first().is_some_and(|row| row.int(0) == Ok(1))
-}
-
-/// Every name is hashed: PostgreSQL wants a number, and MySQL's names are short, blind to case and
-/// shared by all the databases of a server.
-fn key(database: &str, name: &str) -> LockKey {
-    sha1_smol::Sha1::from(format!("{database}\0{name}"))
-        .digest()
-        .bytes()
 }

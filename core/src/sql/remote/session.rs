@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use futures_util::lock::Mutex;
 
 use super::connection::Connection;
+use super::driver::lock_key;
 use super::{Connector, Server};
 use crate::Runtime;
 use crate::platform::BoxFuture;
@@ -17,6 +18,9 @@ const DEFAULT_WAIT_MS: u64 = 10_000;
 const MIN_WAIT_MS: u64 = 250;
 /// Both servers keep their time limits in 32 bits.
 const MAX_WAIT_MS: u64 = i32::MAX as u64;
+/// The server must give a waiter's poll up before the lock client does, after 5 s, and sends it again
+/// on another connection.
+const MAX_TURN_WAIT_MS: u64 = 3_000;
 
 /// One connection to PostgreSQL or MySQL, opened when it is first needed and again after a failure.
 ///
@@ -69,7 +73,8 @@ impl Session {
     /// clock) with `LockTimeout`. Without one, each wait may last 10 s.
     ///
     /// A wait is always given 250 ms. MySQL rounds that of an `INSERT`, `UPDATE` or `DELETE` up to
-    /// whole seconds.
+    /// whole seconds. [`batch_on_row`](Sql::batch_on_row) waits for 3 s at most; on MySQL, that is for
+    /// its turn, and the row gets 1 s more.
     pub fn set_deadline(&self, deadline_ms: u64) {
         self.deadline_ms
             .store(deadline_ms.min(NO_DEADLINE - 1), Relaxed);
@@ -130,6 +135,29 @@ impl Sql for Session {
             let mut connection = self.idle.lock().await;
             self.open(&mut connection).await?;
             connection.batch(statements, self.wait_ms()).await
+        })
+    }
+
+    /// Each time that a row changes size, InnoDB makes a new lock for every transaction that waits
+    /// for it, and searches all the old ones. A hundred waiters bring the server to a halt, so they
+    /// wait for a named lock instead. A pool cannot keep one.
+    fn batch_on_row<'a>(
+        &'a self,
+        row: &'a str,
+        statements: &'a [Statement],
+    ) -> BoxFuture<'a, Result<Vec<Rows>, SqlError>> {
+        Box::pin(async move {
+            if statements.is_empty() {
+                return Ok(Vec::new());
+            }
+            let mut connection = self.idle.lock().await;
+            self.open(&mut connection).await?;
+            let wait_ms = self.wait_ms().min(MAX_TURN_WAIT_MS);
+            if self.server.dialect != Dialect::Mysql || self.server.pooled {
+                return connection.batch(statements, wait_ms).await;
+            }
+            let turn = lock_key(&self.server.database, &format!("row\0{row}"));
+            connection.batch_in_turn(&turn, statements, wait_ms).await
         })
     }
 }

@@ -11,11 +11,11 @@ mod redis_client;
 mod redis_faults;
 mod rig;
 mod runtimes;
-mod sql_bridge;
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use fencepost_tests::from_root;
 use rig::Kind;
 
 /// Declares the stores, and runs each suite against each of them.
@@ -53,8 +53,7 @@ stores! {
 #[test]
 fn no_store_is_left_out() {
     let covered: BTreeSet<String> = KINDS.iter().map(|kind| kind.store_type().into()).collect();
-    let core = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../core/src");
-    assert_eq!(covered, store_types(&core));
+    assert_eq!(covered, store_types(&from_root("core/src")));
 }
 
 /// The types under `path` that implement `Store` or `QueueHost`.

@@ -9,10 +9,9 @@ use fencepost::redis::Redis;
 use fencepost::sql::{Dialect, Server, Session, Sql, Statement, TcpConnector};
 use fencepost::store::{Fair, Memory, Redlock, Remote, SingleKey, SqlLease, Store};
 use fencepost::{ErrorKind, Locks, Options, Result, runtime};
-use fencepost_tests::{Database, Proxy, RedisServer, Script, TOKEN};
+use fencepost_tests::{Database, Proxy, RedisServer, Script, SqlOverHttp, TOKEN};
 
 use crate::link::Link;
-use crate::sql_bridge::{self, SqlOverHttp};
 
 /// No test outlasts this lease, so whoever gets in was let in, and did not wait for an expiry.
 pub fn patient() -> Options {
@@ -112,11 +111,7 @@ impl Rig {
         };
         urls.extend(workerd.as_mut().map(Script::read_line));
         let sql = match kind {
-            Kind::D1 => Some(Arc::new(SqlOverHttp {
-                http: http.clone(),
-                url: urls[0].clone(),
-                dialect: Dialect::Sqlite,
-            }) as _),
+            Kind::D1 => Some(Arc::new(SqlOverHttp::new(&http, &urls[0], Dialect::Sqlite)) as _),
             Kind::Postgres => Some(session(Database::postgres())),
             Kind::Mysql => Some(session(Database::mysql())),
             _ => None,
@@ -126,7 +121,7 @@ impl Rig {
                 .await
                 .unwrap();
             if urls.is_empty() {
-                urls.push(sql_bridge::serve(sql.clone()).await);
+                urls.push(SqlOverHttp::serve(sql.clone()).await);
             }
         }
         let push_dropper = kind.drops_pushes().then(|| Proxy::start(&urls[0]));
@@ -204,8 +199,8 @@ impl Rig {
     fn store_at(&self, urls: &[String]) -> Arc<dyn Store> {
         let redis = |url: &String| self.redis_at(url, TOKEN);
         let sql_lease = |dialect| {
-            let (http, url) = (self.http.clone(), urls[0].clone());
-            Arc::new(SqlLease::new(SqlOverHttp { http, url, dialect }))
+            let sql = SqlOverHttp::new(&self.http, &urls[0], dialect);
+            Arc::new(SqlLease::new(sql))
         };
         match self.kind {
             Kind::Memory => self.memory.clone(),

@@ -22,6 +22,7 @@ mod fixture;
 mod login;
 mod mysql_protocol;
 mod named_locks;
+mod one_row;
 mod relay;
 mod transactions;
 mod urls;
