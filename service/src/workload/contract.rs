@@ -33,7 +33,7 @@ pub(crate) trait Workload: Default {
     /// The keys whose data the command may change.
     fn keys(command: &Self::Command) -> Vec<Key>;
 
-    /// Loads enough to decide `commands` one after another.
+    /// Loads enough to decide `commands` one after another. There is at least one.
     fn queries(commands: &[&Self::Command], scope: Scope) -> Vec<Query<Self>>;
 
     /// A time that the queries took to have passed.

@@ -78,7 +78,10 @@ macro_rules! workloads {
                         AnyCommand::$workload(command) => Some(command),
                         _ => None,
                     });
-                    let queries = $field::$workload::queries(&Vec::from_iter(own), scope);
+                    let queries = match Vec::from_iter(own).as_slice() {
+                        [] => Vec::new(),
+                        own => $field::$workload::queries(own, scope),
+                    };
                     for Query(statement, absorb) in queries {
                         statements.push(statement);
                         absorbers.push(Box::new(move |world, row| absorb(&mut world.$field, row)));
