@@ -88,6 +88,7 @@ describe("no token reaches another tenant's", async () => {
       for (const other of tenants.filter((tenant) => tenant !== owner)) {
         const attempts = [
           other.get(`/v1/stock/${name}`),
+          other.get(`/v1/stock/${name}/movements`),
           other.get(`/v1/prices/${name}`),
           other.get(`/v1/accounts/${name}`),
           other.get(`/v1/holds/${hold.id}`),
@@ -98,14 +99,8 @@ describe("no token reaches another tenant's", async () => {
           other.post("/v1/orders", order),
         ];
         for (const attempt of attempts) await expectProblem(404, "not_found", attempt);
-        for (const list of [
-          "/v1/stock",
-          "/v1/reservations",
-          "/v1/orders",
-          `/v1/stock/${name}/movements`,
-        ]) {
-          const { items = [] } = (await other.get(list)).body;
-          assert.doesNotMatch(JSON.stringify(items), new RegExp(`${name}|delta`));
+        for (const list of ["/v1/stock", "/v1/reservations", "/v1/orders"]) {
+          assert.doesNotMatch(JSON.stringify(await other.listAll(list)), new RegExp(name));
         }
       }
     }

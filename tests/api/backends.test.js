@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 
 import { Api, startBackends, TcpProxy, until, Worker } from "../support/index.ts";
-import { expectInvalid, expectProblem, expectStatus, logged, postAndHold } from "./helpers.js";
+import { expectInvalid, expectProblem, expectStatus, logged } from "./helpers.js";
 
 const backends = await startBackends({ redis: 1, postgres: true });
 const [node] = backends.redis;
@@ -65,7 +65,7 @@ test("a write whose caller hangs up still commits and releases", async () => {
   const sandbox = await stocked("abandoned", { ...SPIN, work_ms: 200 });
   const direct = new Api(worker.directUrl, sandbox.token);
   const { key, write, release } = await stall("abandoned", () =>
-    postAndHold(direct, "/v1/stock/abandoned/decrease", { quantity: 1 }),
+    direct.postAndHold("/v1/stock/abandoned/decrease", { quantity: 1 }),
   );
   const hangUp = await write;
   hangUp();

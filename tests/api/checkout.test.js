@@ -4,7 +4,7 @@ import { after, describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { startBackends, until, Worker } from "../support/index.ts";
-import { expectProblem, expectStatus, listAll, sum, times } from "./helpers.js";
+import { expectProblem, expectStatus, sum, times } from "./helpers.js";
 
 const SKUS = ["cup", "tea", "pot"];
 const UNITS = 6;
@@ -58,7 +58,7 @@ async function checkout(api) {
   for (const sku of SKUS) {
     const stock = await expectStatus(200, api.get(`/v1/stock/${sku}`));
     assert.deepEqual([stock.on_hand, stock.held], [UNITS - sold.length, 0]);
-    const movements = await listAll(api, `/v1/stock/${sku}/movements`, 4);
+    const movements = await api.listAll(`/v1/stock/${sku}/movements`, 4);
     assert.equal(sum(movements.map(({ delta }) => delta)), stock.on_hand);
     const confirmed = movements.filter(({ reason }) => reason === "confirm");
     assert.deepEqual(confirmed.map(({ hold }) => hold).sort(), sold.map(({ id }) => id).sort());

@@ -1,6 +1,4 @@
 import assert from "node:assert/strict";
-import { once } from "node:events";
-import { connect } from "node:net";
 
 export const times = (count, make) =>
   Promise.all(Array.from({ length: count }, (_, index) => make(index)));
@@ -31,17 +29,6 @@ export async function expectProblem(status, code, pending, detail = /./) {
 export const expectInvalid = (pending, detail) =>
   expectProblem(400, "invalid_request", pending, detail);
 
-/** Every item of a list, page by page. */
-export async function listAll(api, path, limit = 1000) {
-  const items = [];
-  for (let cursor = ""; cursor !== null;) {
-    const page = await expectStatus(200, api.get(`${path}?limit=${limit}&cursor=${cursor}`));
-    items.push(...page.items);
-    cursor = page.next;
-  }
-  return items;
-}
-
 /** Fires a volley, and gives its lines in the order that they came. */
 export async function volley(api, requests) {
   const response = await fetch(`${api.url}/v1/volleys`, {
@@ -52,18 +39,6 @@ export async function volley(api, requests) {
   const text = await response.text();
   assert.equal(response.status, 200, text);
   return text.trimEnd().split("\n").map(JSON.parse);
-}
-
-/** Sends a POST on a connection of its own, and gives the function that resets it. */
-export async function postAndHold({ url, token }, path, value) {
-  const body = JSON.stringify(value);
-  const socket = connect(new URL(url).port, "127.0.0.1");
-  await once(socket, "connect");
-  socket.write(
-    `POST ${path} HTTP/1.1\r\nhost: 127.0.0.1\r\nauthorization: Bearer ${token}\r\n` +
-      `content-length: ${body.length}\r\n\r\n${body}`,
-  );
-  return () => socket.resetAndDestroy();
 }
 
 export const purchase = (sku) => ({

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { after, describe, test } from "node:test";
 
 import { Worker } from "../support/index.ts";
-import { expectInvalid, expectProblem, expectStatus, listAll } from "./helpers.js";
+import { expectInvalid, expectProblem, expectStatus } from "./helpers.js";
 
 const worker = await Worker.start();
 const { api } = worker;
@@ -185,7 +185,7 @@ test("an import answers for each item, and its list pages to the end", async () 
   }));
   const imported = await expectStatus(200, sandbox.post("/v1/imports/stock", { items }));
   assert.deepEqual([imported.succeeded, imported.failed, imported.items[3].status], [24, 1, 400]);
-  const listed = await listAll(sandbox, "/v1/stock", 7);
+  const listed = await sandbox.listAll("/v1/stock", 7);
   assert.deepEqual(
     listed.map(({ sku }) => sku),
     items.toSpliced(3, 1).map(({ sku }) => sku),
@@ -198,7 +198,7 @@ test("20,000 SKUs are imported in 20 requests", async () => {
     const items = Array.from({ length: 1000 }, (_, at) => ({ sku: `${part}-${at}`, quantity: 2 }));
     await expectStatus(200, sandbox.post("/v1/imports/stock", { items }));
   }
-  const listed = await listAll(sandbox, "/v1/stock");
+  const listed = await sandbox.listAll("/v1/stock");
   assert.equal(listed.filter(({ on_hand }) => on_hand === 2).length, 20_000);
 });
 

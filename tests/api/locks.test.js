@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 
 import { until, Worker } from "../support/index.ts";
-import { expectInvalid, expectProblem, expectStatus, postAndHold, times } from "./helpers.js";
+import { expectInvalid, expectProblem, expectStatus, times } from "./helpers.js";
 
 const LONG = { lease_ms: 600_000 };
 const PATIENT = { ...LONG, wait_ms: 60_000 };
@@ -70,7 +70,7 @@ test("waiters are served in order of arrival, and one that gives up leaves no tr
 
 test("ten waiters that hang up delay nobody", async () => {
   const first = await take("deserted");
-  const hangUps = await times(10, () => postAndHold(api, "/v1/locks/deserted/acquire", PATIENT));
+  const hangUps = await times(10, () => api.postAndHold("/v1/locks/deserted/acquire", PATIENT));
   await untilWaiting("deserted", 10);
   const living = take("deserted", PATIENT);
   await untilWaiting("deserted", 11);
@@ -83,11 +83,13 @@ test("ten waiters that hang up delay nobody", async () => {
 test("an owner that hangs up keeps its place for its resend", async () => {
   const first = await take("redial");
   const asked = { ...PATIENT, owner: "job-8" };
-  const hangUp = await postAndHold(api, "/v1/locks/redial/acquire", asked);
+  const hangUp = await api.postAndHold("/v1/locks/redial/acquire", asked);
   await untilWaiting("redial", 1);
   const behind = take("redial", PATIENT);
   await untilWaiting("redial", 2);
-  hangUp();
+  await hangUp();
+  // workerd has seen the reset by the time it has answered a later request.
+  await inspect("redial");
   const resent = take("redial", asked);
   await expectStatus(200, release("redial", first));
   await expectStatus(200, release("redial", await resent));

@@ -1,7 +1,5 @@
 // What is particular to a Worker: requests that share a module, and callers who hang up.
 import assert from "node:assert/strict";
-import { once } from "node:events";
-import { connect } from "node:net";
 import { after, test } from "node:test";
 
 import { Api, startRedis, until } from "../support/index.ts";
@@ -36,11 +34,10 @@ for (const client of ["memory", "fair", "spin", "pubsub", "d1"]) {
 }
 
 /** Sends a request, and gives a function that resets its connection. */
-function call(path) {
-  const socket = connect(Number(new URL(worker.directUrl).port), "127.0.0.1");
-  socket.write(`GET ${path} HTTP/1.1\r\nHost: worker\r\n\r\n`);
+async function call(path) {
+  const hangUp = await api.postAndHold(path);
   return async () => {
-    await once(socket.resetAndDestroy(), "close");
+    await hangUp();
     // workerd has seen the reset by the time it has answered a later request.
     assert.equal((await api.get("/")).body, "ok");
   };
@@ -49,7 +46,7 @@ function call(path) {
 for (const form of ["request", "using"]) {
   test(`with the context, ${form} releases after its caller has hung up`, async () => {
     partner.calls = [];
-    const hangUp = call(`/${form}/fair/${form}`);
+    const hangUp = await call(`/${form}/fair/${form}`);
     const work = await partner.call(0);
     await hangUp();
     assert.equal((await observer.inspect(form)).holders.length, 1);
@@ -61,7 +58,7 @@ for (const form of ["request", "using"]) {
 test("with the context, a waiter who has hung up does not block the queue", async () => {
   partner.onCall = ({ answer }) => answer();
   const holder = await observer.acquire("queue");
-  const hangUp = call("/request/fair/queue");
+  const hangUp = await call("/request/fair/queue");
   await until("it waits", async () => (await observer.inspect("queue")).waiting === 1);
   await hangUp();
   await holder.release();

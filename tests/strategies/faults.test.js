@@ -1,7 +1,5 @@
 // One purchase is stopped at a chosen point, and something goes wrong while it stands there.
 import assert from "node:assert/strict";
-import { once } from "node:events";
-import { connect } from "node:net";
 import { test } from "node:test";
 
 import { Api, TcpProxy, until } from "../support/index.ts";
@@ -103,14 +101,15 @@ for (const database of SERVERS) {
   }
 }
 
-test("a connection that falls silent is closed, which frees the row that it locked", async (t) => {
-  const api = await tenUnits({ strategy: "sql-lease", database: "mysql" });
+test("a batcher closes a connection that falls silent, which frees the rows that it locked", async (t) => {
+  const api = await tenUnits({ strategy: "batched", database: "mysql", wait_ms: 500 });
   // MySQL is sent the COMMIT only after these replies, so its transaction stays open.
-  const hold = proxies.mysql.hold("replies", (bytes) => bytes.includes("INTO fencepost_locks"));
+  const hold = proxies.mysql.hold("replies", (bytes) => bytes.includes("INSERT INTO movements"));
   t.after(hold.release);
   const { reply } = await stoppedPurchase(api, hold);
-  assert.equal((await ok(reply)).on_hand, 9);
+  assert.equal((await reply).body.code, "unavailable");
   await databases.mysql.untilUnused();
+  assert.deepEqual(await shelf(api, "tea"), { left: 10, sold: 0 });
 });
 
 test("a caller whose reply is lost sends the key again, and buys once", async (t) => {
@@ -129,15 +128,9 @@ for (const strategy of strategies) {
     // The lease outlasts the wait, so the next buyer gets in only by a release.
     const api = await tenUnits({ strategy, wait_ms: 30_000 });
     const hold = holdBeforeWriting(proxies.postgres);
-    const { hostname, port, host } = new URL(api.url);
-    const caller = connect(port, hostname);
-    const body = '{"quantity":1}';
-    caller.write(
-      `POST /v1/stock/tea/decrease HTTP/1.1\r\nhost: ${host}\r\nauthorization: Bearer ${api.token}\r\n` +
-        `content-type: application/json\r\ncontent-length: ${body.length}\r\n\r\n${body}`,
-    );
+    const hangUp = await api.postAndHold("/v1/stock/tea/decrease", { quantity: 1 });
     await hold.reached;
-    await once(caller.resetAndDestroy(), "close");
+    await hangUp();
     // Once this is answered, workerd has seen the reset.
     await ok(api.get("/v1/stock/tea"));
     hold.release();

@@ -34,12 +34,8 @@ export const buyers = (apis, sku, count) => times(count, (index) => buy(inTurn(a
 export async function shelf(api, sku) {
   const stock = await ok(api.get(`/v1/stock/${sku}`));
   let sold = 0;
-  for (let cursor = ""; cursor !== null;) {
-    const page = await ok(api.get(`/v1/stock/${sku}/movements?limit=1000${cursor}`));
-    for (const { reason, delta } of page.items) {
-      if (reason === "decrease" || reason === "confirm") sold -= delta;
-    }
-    cursor = page.next && `&cursor=${encodeURIComponent(page.next)}`;
+  for (const { reason, delta } of await api.listAll(`/v1/stock/${sku}/movements`)) {
+    if (reason === "decrease" || reason === "confirm") sold -= delta;
   }
   return { left: stock.on_hand, sold };
 }

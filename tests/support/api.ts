@@ -1,8 +1,16 @@
+import { once } from "node:events";
+import { connect } from "node:net";
+
 export interface Reply<Body = unknown> {
   status: number;
   headers: Headers;
   /** Parsed if it is JSON, else the text. */
   body: Body;
+}
+
+interface Page<Item> {
+  items: Item[];
+  next: string | null;
 }
 
 type HeaderValues = Record<string, string>;
@@ -49,6 +57,31 @@ export class Api {
 
   put<Body>(path: string, body?: unknown, headers?: HeaderValues): Promise<Reply<Body>> {
     return this.request("PUT", path, body, headers);
+  }
+
+  /** Every item of a list, page by page. */
+  async listAll<Item>(path: string, limit = 1000): Promise<Item[]> {
+    const items: Item[] = [];
+    for (let cursor: string | null = ""; cursor !== null;) {
+      const page: Reply<Page<Item>> = await this.get(`${path}?limit=${limit}&cursor=${cursor}`);
+      if (page.status !== 200) throw new Error(`${path}: ${JSON.stringify(page.body)}`);
+      items.push(...page.body.items);
+      cursor = page.body.next;
+    }
+    return items;
+  }
+
+  /** Sends a POST on a connection of its own, and gives the function that resets it. */
+  async postAndHold(path: string, value: unknown = {}): Promise<() => Promise<unknown>> {
+    const { hostname, port, host } = new URL(this.url);
+    const body = JSON.stringify(value);
+    const socket = connect(Number(port), hostname);
+    await once(socket, "connect");
+    socket.write(
+      `POST ${path} HTTP/1.1\r\nhost: ${host}\r\nauthorization: Bearer ${this.token}\r\n` +
+        `content-length: ${body.length}\r\n\r\n${body}`,
+    );
+    return () => once(socket.resetAndDestroy(), "close");
   }
 
   /** Opens a sandbox, on D1 unless the settings say otherwise, and gives its client. */

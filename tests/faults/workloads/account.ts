@@ -2,7 +2,7 @@
 import { randomInt } from "node:crypto";
 
 import { oneOf } from "../chance.ts";
-import { accepted, type Call, idsOf, listAll, type Workload } from "./workload.ts";
+import { accepted, type Call, idsOf, type Workload } from "./workload.ts";
 
 const [ACCOUNT, SYMBOL, BALANCE, PRICE] = ["savings", "GOLD", 1000, 100];
 
@@ -32,5 +32,5 @@ export const account: Workload = {
   reads: [{ request: { kind: "read" }, method: "GET", path: `/v1/accounts/${ACCOUNT}` }],
   nextWrite: order,
   expectedRows: (history) => idsOf(accepted(history, "buy", "sell")),
-  storedRows: async (api) => (await listAll<{ id: string }>(api, "/v1/orders")).map(({ id }) => id),
+  storedRows: async (api) => (await api.listAll<{ id: string }>("/v1/orders")).map(({ id }) => id),
 };

@@ -2,7 +2,7 @@
 import { randomInt } from "node:crypto";
 
 import { oneIn, oneOf } from "../chance.ts";
-import { accepted, type Call, idsOf, listAll, type Operation, type Workload } from "./workload.ts";
+import { accepted, type Call, idsOf, type Operation, type Workload } from "./workload.ts";
 
 const ROOMS = ["attic", "cellar"];
 
@@ -47,5 +47,5 @@ export const seats: Workload = {
 
   expectedRows: liveIds,
   storedRows: async (api) =>
-    (await listAll<{ id: string }>(api, "/v1/reservations")).map(({ id }) => id),
+    (await api.listAll<{ id: string }>("/v1/reservations")).map(({ id }) => id),
 };

@@ -2,7 +2,7 @@
 import { randomInt, randomUUID } from "node:crypto";
 
 import { oneIn, oneOf } from "../chance.ts";
-import { accepted, type Call, idsOf, listAll, type Workload } from "./workload.ts";
+import { accepted, type Call, idsOf, type Workload } from "./workload.ts";
 
 const SKUS = ["tea", "cups"];
 
@@ -62,7 +62,7 @@ export const stock: Workload = {
   async storedRows(api) {
     const rows = [];
     for (const sku of SKUS) {
-      const movements = await listAll<Movement>(api, `/v1/stock/${sku}/movements`);
+      const movements = await api.listAll<Movement>(`/v1/stock/${sku}/movements`);
       rows.push(...movements.map((row) => `${sku} ${row.delta} ${row.reference ?? row.hold}`));
     }
     return rows;

@@ -53,17 +53,3 @@ export function accepted(history: Operation[], ...kinds: string[]): Operation[] 
 export function idsOf(operations: Operation[]): string[] {
   return operations.map(({ answer }) => `${answer?.id}`);
 }
-
-/** Every page of a list. */
-export async function listAll<Item>(api: Api, path: string): Promise<Item[]> {
-  const items: Item[] = [];
-  for (let cursor = ""; ;) {
-    const { status, body } = await api.get<{ items: Item[]; next: string | null }>(
-      `${path}?limit=1000${cursor}`,
-    );
-    if (status !== 200) throw new Error(`${path}: ${JSON.stringify(body)}`);
-    items.push(...body.items);
-    if (!body.next) return items;
-    cursor = `&cursor=${body.next}`;
-  }
-}

@@ -3,9 +3,9 @@
 import type { VNode } from "preact";
 
 import type { Failure } from "../api/http.ts";
+import { count } from "../format.ts";
 import type { Verdict } from "../race/verdict.ts";
 import { keysOf } from "../scenarios/index.ts";
-import { count } from "../format.ts";
 import type { Settings } from "../settings.ts";
 
 const ICONS = {

@@ -47,6 +47,15 @@ async fn the_sweep_takes_only_what_has_ended(engine: Engine) {
     }
     body(&rig.write_once("k", set("tea", 1)).await);
 
+    let has_visitor = async |table: &str| {
+        let select = Statement::read(format!("SELECT tenant FROM {table} WHERE tenant = ?"));
+        let rows = sql.query(select.bind(visitor.tenant.as_str())).await;
+        !rows.unwrap().is_empty()
+    };
+    for table in tables_with_a_tenant() {
+        assert!(has_visitor(&table).await, "no command above fills {table}");
+    }
+
     assert!(sandboxes.ended(10).await.unwrap().is_empty());
     let end = Statement::write("UPDATE sandboxes SET expires_at = 0");
     sql.query(end).await.unwrap();
@@ -57,11 +66,8 @@ async fn the_sweep_takes_only_what_has_ended(engine: Engine) {
     for ended in sandboxes.ended(10).await.unwrap() {
         sandboxes.remove(&ended, &*sql).await.unwrap();
     }
-    // Every table of the migrations, so that a new one cannot be forgotten.
     for table in tables_with_a_tenant() {
-        let select = Statement::read(format!("SELECT tenant FROM {table} WHERE tenant = ?"));
-        let left = sql.query(select.bind(visitor.tenant.as_str())).await;
-        assert!(left.unwrap().is_empty(), "{table}");
+        assert!(!has_visitor(&table).await, "{table} was not swept");
     }
     assert_eq!(rig.level("tea").await, (1, 0));
 
