@@ -88,8 +88,8 @@ for (const [database, before, after] of [
 
 test("redlock carries on when one of its three nodes is killed midway", async () => {
   const api = await openSandbox(worker, { strategy: "redlock", database: "d1" });
-  const sale = stock([api]);
-  await until("the sale to start", async () => (await api.get("/v1/stock/tea")).body.on_hand < 100);
+  const sale = stock([api], { units: 40, demand: 60 });
+  await until("the sale to start", async () => (await api.get("/v1/stock/tea")).body.on_hand < 40);
   await backends.redis[2].server.kill();
   assertNoCommitRefused(await comesOutRight(sale));
   for (const scenario of [chair, orders])
