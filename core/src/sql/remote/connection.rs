@@ -1,8 +1,9 @@
 //! Transactions over one driver, and what each failure means.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::driver::{Access, Driver, Failure, LockKey, unavailable};
+use super::driver::{Access, Driver, Failure, LockKey, Outcome, outcome, unavailable};
 use super::{Connector, Server};
 use crate::Runtime;
 use crate::sql::{Dialect, Rows, SqlError, SqlErrorKind, Statement};
@@ -124,9 +125,10 @@ impl Connection {
         // After the commit, a pool that nobody declared might send the unlock to another connection.
         script.extend([busy.driver.unlock(turn), Statement::read("COMMIT")]);
         let is_only_write = |index| own.clone().filter(|at| script[*at].writes).eq([index]);
-        let outcome = match busy.exchange(&script).await {
+        let exchanged = busy.exchange(&script).await;
+        let outcome = match excuse_refused_turn(exchanged, &own) {
             Ok(mut results) => Ok(results.drain(own).collect()),
-            Err(Failure::Refused { index, error }) if is_only_write(index) => Err(error),
+            Err(Failure::Refused { index, error, .. }) if is_only_write(index) => Err(error),
             Err(Failure::Refused { error, .. }) => return Err(unconfirmed(error)),
             Err(Failure::Broken(cause)) => return Err(cut(&cause, Last::Commit)),
         };
@@ -259,7 +261,7 @@ impl Busy<'_> {
         match self.exchange(script).await {
             Ok(results) => Ok((self, results)),
             Err(Failure::Broken(cause)) => Err(cut(&cause, last)),
-            Err(Failure::Refused { index, error }) => {
+            Err(Failure::Refused { index, error, .. }) => {
                 let explained = error.is_constraint() || error.kind == SqlErrorKind::Deadlock;
                 if last == Last::Commit && index + 1 == script.len() && !explained {
                     return Err(unconfirmed(error));
@@ -283,6 +285,30 @@ impl Busy<'_> {
             .timeout(limit_ms, self.driver.run(script))
             .await;
         reply.unwrap_or_else(|| Err(Failure::Broken(format!("no reply in {limit_ms} ms"))))
+    }
+}
+
+/// Some clusters have no named locks, and refuse the lock before the `own` statements and the unlock
+/// after them alike. The transaction is whole without a turn.
+fn excuse_refused_turn(exchanged: Outcome, own: &Range<usize>) -> Outcome {
+    match exchanged {
+        Err(Failure::Refused {
+            index,
+            error,
+            mut later,
+        }) if index + 1 == own.start && error.kind == SqlErrorKind::Other => {
+            if let Some(unlock) = later.get_mut(own.len())
+                && unlock.as_ref().is_err_and(|other| other.code == error.code)
+            {
+                *unlock = Ok(Rows::default());
+            }
+            outcome(
+                vec![Ok(Rows::default()); own.start]
+                    .into_iter()
+                    .chain(later),
+            )
+        }
+        other => other,
     }
 }
 

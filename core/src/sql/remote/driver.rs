@@ -44,7 +44,24 @@ pub(super) fn lock_key(database: &str, name: &str) -> LockKey {
         .bytes()
 }
 
+/// A statement's rows, or the server's refusal.
+pub(super) type Reply = Result<Rows, SqlError>;
+
 pub(super) type Outcome = Result<Vec<Rows>, Failure>;
+
+/// All the rows, or the first refusal.
+pub(super) fn outcome(replies: impl IntoIterator<Item = Reply>) -> Outcome {
+    let mut replies = replies.into_iter();
+    let mut results = Vec::new();
+    while let Some(reply) = replies.next() {
+        results.push(reply.map_err(|error| Failure::Refused {
+            index: results.len(),
+            error,
+            later: replies.by_ref().collect(),
+        })?);
+    }
+    Ok(results)
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Access {
@@ -63,7 +80,12 @@ pub(super) struct Bounded {
 
 pub(super) enum Failure {
     /// The statement at `index` was the first to be refused.
-    Refused { index: usize, error: SqlError },
+    Refused {
+        index: usize,
+        error: SqlError,
+        /// The replies to those after it, as far as they were run.
+        later: Vec<Reply>,
+    },
     /// The connection was cut or made no sense, and must not be used again.
     Broken(String),
 }

@@ -65,6 +65,24 @@ async fn on_mysql_the_turn_is_held_for_the_batch_and_freed_even_by_a_refusal() {
 }
 
 #[tokio::test]
+async fn on_a_mysql_without_named_locks_it_goes_on_without_a_turn() {
+    let fixture = Fixture::mysql().await;
+    let relay = Relay::start(&fixture).await;
+    let session = session(&relay.url);
+    relay.misspell("_LOCK(");
+    let batch = [set("a", 1), select("a")];
+    let results = session.batch_on_row("a", &batch).await.unwrap();
+    assert_eq!((results.len(), results[1][0].int(0)), (2, Ok(1)));
+    assert_eq!(fixture.value("a").await, Some(1));
+    let refused_write = [insert("a", Some(2)), select("a")];
+    fails(session.batch_on_row("a", &refused_write).await, Unique);
+
+    // A server that grants the turn and refuses only its release is another matter.
+    relay.misspell("RELEASE_LOCK(");
+    fails(session.batch_on_row("a", &batch).await, OutcomeUnknown);
+}
+
+#[tokio::test]
 async fn on_mysql_a_second_batch_waits_for_the_turn_and_then_goes_on_without_it() {
     let fixture = Fixture::mysql().await;
     let (first, second, blocker) = (fixture.session(), fixture.session(), fixture.session());

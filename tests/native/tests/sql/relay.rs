@@ -1,4 +1,4 @@
-//! A TCP relay that counts round trips, and cuts a connection at a chosen statement.
+//! A TCP relay that counts round trips, and cuts or misspells a chosen statement.
 
 use std::sync::{Arc, Mutex};
 
@@ -17,6 +17,7 @@ pub enum Cut {
 struct State {
     round_trips: usize,
     cut: Option<(Cut, &'static str)>,
+    misspelt: Option<&'static str>,
 }
 
 pub struct Relay {
@@ -48,6 +49,11 @@ impl Relay {
         self.state.lock().unwrap().cut = Some((cut, text));
     }
 
+    /// Spoils `text` whenever the client sends it, so that the server refuses those statements.
+    pub fn misspell(&self, text: &'static str) {
+        self.state.lock().unwrap().misspelt = Some(text);
+    }
+
     /// The round trips since the last call.
     pub fn round_trips(&self) -> usize {
         std::mem::take(&mut self.state.lock().unwrap().round_trips)
@@ -66,6 +72,13 @@ async fn relay(mut client: TcpStream, port: u16, state: Arc<Mutex<State>>) -> io
         let cut = {
             let mut state = state.lock().unwrap();
             state.round_trips += usize::from(!request.is_empty() && !client_spoke_last);
+            if let Some(text) = state.misspelt {
+                for at in 0..request.len() {
+                    if request[at..].starts_with(text.as_bytes()) {
+                        request[at] = b'X';
+                    }
+                }
+            }
             let sent = String::from_utf8_lossy(&request);
             state
                 .cut

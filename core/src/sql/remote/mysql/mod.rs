@@ -15,8 +15,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 pub use reply::decode_mysql_reply;
 
 use self::packets::{Inbox, frame, send};
-use self::reply::{Reply, ReplyParser};
-use super::driver::{Access, Bounded, Driver, Failure, LockKey, Outcome, fill};
+use self::reply::ReplyParser;
+use super::driver::{Access, Bounded, Driver, Failure, LockKey, Outcome, Reply, fill, outcome};
 use super::{Server, Socket};
 use crate::platform::BoxFuture;
 use crate::sql::{SqlError, Statement, Value};
@@ -81,10 +81,7 @@ impl Driver for Mysql {
                     break;
                 }
             }
-            let numbered = replies.into_iter().enumerate();
-            numbered
-                .map(|(index, reply)| reply.map_err(|error| Failure::Refused { index, error }))
-                .collect()
+            outcome(replies)
         })
     }
 

@@ -8,6 +8,7 @@ use mysql_common::packets::Column;
 
 use super::super::driver::unavailable;
 use super::packets::Inbox;
+use crate::sql::remote::driver::Reply;
 use crate::sql::{Row, Rows, SqlError, SqlErrorKind, Value};
 
 pub(super) const OK: u8 = 0x00;
@@ -16,9 +17,6 @@ const END: u8 = 0xfe;
 const NULL: u8 = 0xfb;
 /// A row can start with the same byte as an end marker, but is then at least this long.
 const END_BYTES_BELOW: usize = 9;
-
-/// A statement's rows, or the server's refusal.
-pub(super) type Reply = Result<Rows, SqlError>;
 
 /// Decodes the framed packets that a MySQL server sends in reply to one query, or returns `None` if
 /// they are not all there. It is public so that it can be fuzzed.

@@ -11,7 +11,7 @@ use tokio_postgres::tls::NoTlsStream;
 use tokio_postgres::{Client, Config, Connection, Error, NoTls};
 
 use super::driver::{
-    Access, Bounded, Driver, Failure, LockKey, Outcome, fill, no_tls, unavailable,
+    Access, Bounded, Driver, Failure, LockKey, Outcome, fill, no_tls, outcome, unavailable,
 };
 use super::{Server, Socket};
 use crate::platform::BoxFuture;
@@ -75,7 +75,11 @@ impl Driver for Postgres {
                 if let Some(Err(error)) = reply.as_mut().now_or_never() {
                     *ended = true;
                     let error = SqlError::new(SqlErrorKind::Other, describe(&error));
-                    return Err(Failure::Refused { index, error });
+                    return Err(Failure::Refused {
+                        index,
+                        error,
+                        later: Vec::new(),
+                    });
                 }
                 replies.push(reply);
             }
@@ -168,18 +172,17 @@ async fn query(client: &Client, statement: &Statement) -> Result<Rows, Error> {
 
 /// Every reply, or the first failure. Replies after a refusal are read too, to stay in step.
 async fn gather(replies: Vec<impl Future<Output = Result<Rows, Error>>>) -> Outcome {
-    let mut results = Vec::new();
-    let mut refused = None;
-    for (index, reply) in replies.into_iter().enumerate() {
+    let mut gathered = Vec::new();
+    for reply in replies {
         match reply.await {
-            Ok(rows) => results.push(rows),
+            Ok(rows) => gathered.push(Ok(rows)),
             Err(error) => match refusal(&error) {
-                Some(error) => refused = refused.or(Some(Failure::Refused { index, error })),
-                None => return Err(refused.unwrap_or(Failure::Broken(describe(&error)))),
+                Some(error) => gathered.push(Err(error)),
+                None => return outcome(gathered).and(Err(Failure::Broken(describe(&error)))),
             },
         }
     }
-    refused.map_or(Ok(results), Err)
+    outcome(gathered)
 }
 
 /// The error as the server gave it, if it came from the server.
