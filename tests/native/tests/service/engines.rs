@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock, Mutex};
 
 use fencepost::sql::{Dialect, Server, Session, Statement, TcpConnector};
+use fencepost::store::SqlLease;
 use fencepost_service::Database;
 use fencepost_tests::{Script, SqlOverHttp, from_root};
 use reqwest::Client;
@@ -79,4 +80,18 @@ pub fn migrations(folder: &str) -> Vec<Statement> {
     let scripts = Vec::from_iter(paths.iter().map(read));
     let statements = scripts.iter().flat_map(|it| it.split_terminator(";\n"));
     statements.map(Statement::write).collect()
+}
+
+#[test]
+fn the_migrations_make_the_table_that_the_lock_store_would() {
+    let squeezed = |sql: &str| String::from_iter(sql.split_whitespace());
+    for (folder, dialect) in [
+        ("sqlite", Dialect::Sqlite),
+        ("postgres", Dialect::Postgres),
+        ("mysql", Dialect::Mysql),
+    ] {
+        let table = squeezed(&SqlLease::schema(dialect));
+        let makes_it = |statement: &Statement| squeezed(&statement.sql).ends_with(&table);
+        assert!(migrations(folder).iter().any(makes_it), "{folder}");
+    }
 }
