@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import { after, describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { startBackends, until, Worker } from "../support/index.ts";
-import { expectProblem, expectStatus, sum, times } from "./helpers.js";
+import { startBackends, times, until, Worker } from "../support/index.ts";
+import { expectProblem, expectStatus, sum } from "./helpers.js";
 
 const SKUS = ["cup", "tea", "pot"];
 const UNITS = 6;

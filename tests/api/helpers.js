@@ -1,8 +1,5 @@
 import assert from "node:assert/strict";
 
-export const times = (count, make) =>
-  Promise.all(Array.from({ length: count }, (_, index) => make(index)));
-
 export const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 
 /** The body of a reply that must have this status. */

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 
-import { until, Worker } from "../support/index.ts";
-import { expectInvalid, expectProblem, expectStatus, times } from "./helpers.js";
+import { times, until, Worker } from "../support/index.ts";
+import { expectInvalid, expectProblem, expectStatus } from "./helpers.js";
 
 const LONG = { lease_ms: 600_000 };
 const PATIENT = { ...LONG, wait_ms: 60_000 };

@@ -4,8 +4,8 @@ import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import { after, describe, test } from "node:test";
 
-import { until, Worker } from "../support/index.ts";
-import { expectInvalid, expectProblem, expectStatus, purchase, times, volley } from "./helpers.js";
+import { times, until, Worker } from "../support/index.ts";
+import { expectInvalid, expectProblem, expectStatus, purchase, volley } from "./helpers.js";
 
 const worker = await Worker.start({ peer: true });
 const { api } = worker;

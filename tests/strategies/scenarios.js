@@ -2,8 +2,8 @@
 // and gives the writes' replies, what came of them, and what should have.
 import assert from "node:assert/strict";
 
-const times = (count, send) =>
-  Promise.all(Array.from({ length: count }, (_, index) => send(index)));
+import { times } from "../support/index.ts";
+
 const inTurn = (apis, index) => apis[index % apis.length];
 
 /** How many replies there were of each error code, or else status. */

@@ -8,5 +8,6 @@ export { launchBrowser } from "./browser.ts";
 export { quickLogin } from "./quick-login.ts";
 export { startD1, usingD1 } from "./shared-d1.ts";
 export { TcpProxy } from "./tcp-proxy.ts";
+export { times } from "./times.ts";
 export { until } from "./until.ts";
 export { Worker, type WorkerOptions } from "./worker.ts";
