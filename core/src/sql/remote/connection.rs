@@ -1,9 +1,9 @@
 //! Transactions over one driver, and what each failure means.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use super::driver::{Access, Driver, Failure, LockKey, Outcome, outcome, unavailable};
+use super::driver::{Access, Driver, Failure, LockKey, unavailable};
+use super::turn::excuse_refused_turn;
 use super::{Connector, Server};
 use crate::Runtime;
 use crate::sql::{Dialect, Rows, SqlError, SqlErrorKind, Statement};
@@ -109,8 +109,9 @@ impl Connection {
         Ok(busy.commit(script, access).await?.split_off(preamble))
     }
 
-    /// Runs `statements` as a transaction, in one round trip, once it has the named lock `turn` or
-    /// has waited `wait_ms` for it. The driver must send every statement whatever becomes of the others.
+    /// Runs `statements` as a transaction, in one round trip, once it has the named lock `turn`, has
+    /// waited `wait_ms` for it, or was refused it. The driver must send every statement whatever
+    /// becomes of the others.
     pub async fn batch_in_turn(
         &mut self,
         turn: &LockKey,
@@ -285,30 +286,6 @@ impl Busy<'_> {
             .timeout(limit_ms, self.driver.run(script))
             .await;
         reply.unwrap_or_else(|| Err(Failure::Broken(format!("no reply in {limit_ms} ms"))))
-    }
-}
-
-/// Some clusters have no named locks, and refuse the lock before the `own` statements and the unlock
-/// after them alike. The transaction is whole without a turn.
-fn excuse_refused_turn(exchanged: Outcome, own: &Range<usize>) -> Outcome {
-    match exchanged {
-        Err(Failure::Refused {
-            index,
-            error,
-            mut later,
-        }) if index + 1 == own.start && error.kind == SqlErrorKind::Other => {
-            if let Some(unlock) = later.get_mut(own.len())
-                && unlock.as_ref().is_err_and(|other| other.code == error.code)
-            {
-                *unlock = Ok(Rows::default());
-            }
-            outcome(
-                vec![Ok(Rows::default()); own.start]
-                    .into_iter()
-                    .chain(later),
-            )
-        }
-        other => other,
     }
 }
 

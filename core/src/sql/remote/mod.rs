@@ -13,6 +13,7 @@ mod session;
 #[cfg(not(target_arch = "wasm32"))]
 mod tcp;
 mod transaction;
+mod turn;
 
 pub use connector::{Connector, Socket};
 #[cfg(feature = "mysql")]

@@ -74,7 +74,7 @@ impl Session {
     ///
     /// A wait is always given 250 ms. MySQL rounds that of an `INSERT`, `UPDATE` or `DELETE` up to
     /// whole seconds. [`batch_on_row`](Sql::batch_on_row) waits for 3 s at most; on MySQL, that is for
-    /// its turn, and the row gets 1 s more.
+    /// its turn, and the row gets 1 s more, even if the server refuses the turn.
     pub fn set_deadline(&self, deadline_ms: u64) {
         self.deadline_ms
             .store(deadline_ms.min(NO_DEADLINE - 1), Relaxed);
