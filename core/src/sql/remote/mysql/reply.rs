@@ -6,9 +6,8 @@ use mysql_common::constants::ColumnType;
 use mysql_common::io::ParseBuf;
 use mysql_common::packets::Column;
 
-use super::super::driver::unavailable;
+use super::super::driver::{Reply, unavailable};
 use super::packets::Inbox;
-use crate::sql::remote::driver::Reply;
 use crate::sql::{Row, Rows, SqlError, SqlErrorKind, Value};
 
 pub(super) const OK: u8 = 0x00;
