@@ -4,7 +4,7 @@ import { after, test } from "node:test";
 
 import { Redis } from "@upstash/redis";
 
-import { startRedis, until } from "../support/index.ts";
+import { startRedis, times, until } from "../support/index.ts";
 
 const node = await startRedis();
 after(() => node.stop());
@@ -48,12 +48,10 @@ test("a pipeline answers in order, and goes on past a failed command", async () 
 
 test("no other request's command falls inside a transaction", async () => {
   const other = connect({ enableAutoPipelining: false });
-  const pairs = await Promise.all(
-    Array.from({ length: 100 }, async () => {
-      const transaction = redis.multi().incr("shared").incr("shared");
-      return (await Promise.all([transaction.exec(), other.incr("shared")]))[0];
-    }),
-  );
+  const pairs = await times(100, async () => {
+    const transaction = redis.multi().incr("shared").incr("shared");
+    return (await Promise.all([transaction.exec(), other.incr("shared")]))[0];
+  });
   for (const [first, second] of pairs) assert.equal(second, first + 1);
   assert.equal(await redis.get("shared"), 300);
 });

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
 import { after, describe, test } from "node:test";
 
-import { Api, startRedis } from "../support/index.ts";
+import { Api, startRedis, times } from "../support/index.ts";
 import { Partner } from "./support/partner.js";
 import { Project, redisVars } from "./support/project.js";
 import { startInWorkerd } from "./support/workerd.js";
@@ -42,12 +42,12 @@ describe("examples", () => {
 
   test("the Hono route charges each invoice once, and invoices do not wait for each other", async (t) => {
     const { api, partner } = await start(t, "hono.ts");
-    const clicks = Array.from({ length: 5 }, () => api.post("/invoices/41/pay"));
+    const clicks = times(5, () => api.post("/invoices/41/pay"));
     const paused = await partner.call(0);
     partner.onCall = ({ answer }) => answer();
     assert.equal((await api.post("/invoices/42/pay")).body, "paid");
     paused.answer();
-    const answers = (await Promise.all(clicks)).map(({ body }) => body);
+    const answers = (await clicks).map(({ body }) => body);
     assert.deepEqual(answers.sort(), [...Array(4).fill("already paid"), "paid"]);
     assert.deepEqual(
       partner.calls.map(({ body }) => body),

@@ -7,7 +7,7 @@ import { after, test } from "node:test";
 import { gzipSync } from "node:zlib";
 
 import { claimablePort } from "../../scripts/lib/ports.ts";
-import { Api, fromRoot, launchBrowser, startRedis, until } from "../support/index.ts";
+import { Api, fromRoot, launchBrowser, startRedis, times, until } from "../support/index.ts";
 import { Project, redisVars } from "./support/project.js";
 import { openPage, viteDev, vitePreview } from "./support/vite.js";
 
@@ -110,9 +110,7 @@ test("a plain TypeScript Worker takes contended locks under wrangler dev", async
   });
 
   const api = new Api(`http://127.0.0.1:${port}`);
-  const replies = await Promise.all(
-    Array.from({ length: 20 }, () => api.get("/increment/fair/wrangler")),
-  );
+  const replies = await times(20, () => api.get("/increment/fair/wrangler"));
   assertExclusive(
     replies.map(({ body }) => body),
     20,

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { Api, until } from "../support/index.ts";
+import { Api, times, until } from "../support/index.ts";
 import { holdBeforeWriting, openSandbox, startRig } from "./rig.js";
 import { buy, buyers, ok, setStock, shelf, tally } from "./scenarios.js";
 
@@ -17,10 +17,10 @@ const decrease = (api, quantity, headers) =>
 function flashSale(api, sku, crowd) {
   const replies = [];
   let isOver = false;
-  const loops = Array.from({ length: crowd }, async () => {
+  const loops = times(crowd, async () => {
     while (!isOver) replies.push(await buy(api, sku));
   });
-  return { replies, stop: () => ((isOver = true), Promise.all(loops).then(() => replies)) };
+  return { replies, stop: () => ((isOver = true), loops.then(() => replies)) };
 }
 
 /** Sends a purchase that is refused, until Redis refuses one without asking the database. */
