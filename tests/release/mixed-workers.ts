@@ -1,0 +1,165 @@
+// A released and a current Worker share one database under load. Every write is sent several times
+// under one idempotency key, to either of them, and the history is judged as a fault run's is.
+import { randomInt, randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
+
+import { oneIn, oneOf } from "../faults/chance.ts";
+import { check } from "../faults/checks.ts";
+import { type Reply, send } from "../faults/send.ts";
+import { account } from "../faults/workloads/account.ts";
+import { seats } from "../faults/workloads/seats.ts";
+import { stock } from "../faults/workloads/stock.ts";
+import type { Call, Operation, Workload } from "../faults/workloads/workload.ts";
+import { Api, startBackends, startD1, times, until, usingD1, Worker } from "../support/index.ts";
+import { API_TOKEN, type Build, currentBuild, releasedBuild } from "./builds.ts";
+import { DATABASES, type DatabaseName } from "./deployment.ts";
+
+/** For each workload. */
+const CLIENTS = 4;
+const LOAD_MS = 10_000;
+const BUILDS = ["released", "current"] as const;
+
+type Urls = Record<Build["name"], string>;
+
+/** One sandbox, as both Workers serve it. */
+class Run {
+  readonly faults: string[] = [];
+  /** The writes that each Worker committed, and those of the other's that it replayed. */
+  readonly counts = { released: { wrote: 0, replayed: 0 }, current: { wrote: 0, replayed: 0 } };
+  readonly #urls: Urls;
+  readonly #token: string;
+  readonly #keepsKeys: boolean;
+
+  constructor(urls: Urls, token: string, keepsKeys: boolean) {
+    this.#urls = urls;
+    this.#token = token;
+    this.#keepsKeys = keepsKeys;
+  }
+
+  async drive(workload: Workload, loadMs: number): Promise<void> {
+    const history: Operation[] = [];
+    const make = async (call: Call): Promise<void> => void history.push(await this.#make(call));
+    for (const call of workload.setup) history.push(await this.#make(call, 1));
+    const endMs = Date.now() + loadMs;
+    await times(CLIENTS, async () => {
+      while (Date.now() < endMs) {
+        await make(oneIn(5) ? oneOf(workload.reads) : lasting(workload.nextWrite(history)));
+      }
+    });
+    for (const read of workload.reads) await make(read);
+    const storedRows = await workload.storedRows(new Api(this.#urls.current, this.#token));
+    const violations = await check({ workload, history, storedRows });
+    this.faults.push(...violations.map(({ kind, detail }) => `${kind}: ${detail}`));
+  }
+
+  /** Sends copies of a call, at once or one after another. */
+  async #make(
+    call: Call,
+    copies = call.method === "GET" ? 1 : randomInt(2, 4),
+  ): Promise<Operation> {
+    const [key, called_ms] = [randomUUID(), performance.now()];
+    const sendCopy = (): Promise<Sent> => this.#send(call, this.#keepsKeys ? key : randomUUID());
+    const sent = oneIn(2) ? await times(copies, () => sleep(randomInt(20)).then(sendCopy)) : [];
+    while (sent.length < copies) {
+      const copy = await sendCopy();
+      if (sent.some(isAccepted) && !isAccepted(copy)) this.#fault("refused a repeat", call, copy);
+      sent.push(copy);
+    }
+
+    // A refusal binds no later copy, which may succeed.
+    const first = (sent.find(isAccepted) ?? sent[0]) as Sent;
+    const writer = sent.find((copy) => isAccepted(copy) && !copy.isReplay);
+    for (const copy of call.method === "GET" ? [] : sent.filter(isAccepted)) {
+      if (!isDeepStrictEqual(copy.answer, first.answer)) this.#fault("answered anew", call, copy);
+      if (copy === writer) this.counts[copy.build].wrote += 1;
+      else if (writer && copy.build !== writer.build) this.counts[copy.build].replayed += 1;
+    }
+    const { request } = call;
+    return { request, answer: first.answer, called_ms, returned_ms: performance.now() };
+  }
+
+  /** After a 503, which the released Worker may give, the same key goes to either Worker again. */
+  #send(call: Call, key: string): Promise<Sent> {
+    return until(`an answer to ${call.path}`, async () => {
+      const build = oneOf(BUILDS);
+      const reply = await send(call, {
+        url: this.#urls[build],
+        token: this.#token,
+        key: call.method === "GET" ? undefined : key,
+        resetAfterMs: undefined,
+      });
+      if (!reply || reply.status === 503) return undefined;
+      const sent = { ...reply, build };
+      if (!isAccepted(sent) && sent.status !== 409) this.#fault("gave an error", call, sent);
+      return sent;
+    });
+  }
+
+  #fault(what: string, { path }: Call, { build, answer }: Sent): void {
+    this.faults.push(`the ${build} Worker ${what} on ${path}: ${JSON.stringify(answer)}`);
+  }
+}
+
+type Sent = Reply & { build: Build["name"] };
+
+const isAccepted = ({ status }: Sent): boolean => status < 300;
+
+/** The release can confirm a hold whose units it has shown free, so no hold expires here. */
+function lasting(call: Call): Call {
+  if (call.request.kind !== "hold") return call;
+  return { ...call, body: { ...call.body, ttl_seconds: 86_400 } };
+}
+
+async function open(database: DatabaseName, strategy: string, keepsKeys = true): Promise<Run> {
+  const { token = "" } = await new Api(urls.released).sandbox({ strategy, database, work_ms: 2 });
+  return new Run(urls, token, keepsKeys);
+}
+
+/** Copies under keys of their own do take effect twice, and that must be seen. */
+async function checkThatDoublesShow(): Promise<void> {
+  const run = await open("d1", "batched", false);
+  await run.drive(account, 1000);
+  if (!run.faults.some((fault) => fault.startsWith("surplus"))) {
+    throw new Error("a doubled write went unnoticed");
+  }
+}
+
+async function share(database: DatabaseName, strategy: string): Promise<void> {
+  const run = await open(database, strategy);
+  await Promise.all([stock, seats, account].map((workload) => run.drive(workload, LOAD_MS)));
+  const { faults, counts } = run;
+  const isMixed = BUILDS.every((build) => counts[build].wrote > 0 && counts[build].replayed > 0);
+  // Under a lock strategy, the current Worker's locks may shut the released one out.
+  if (!isMixed && strategy === "batched") faults.push("one of the Workers took no part");
+  const shares = BUILDS.map(
+    (build) => `${build} wrote ${counts[build].wrote} and replayed ${counts[build].replayed}`,
+  );
+  const title = `${strategy} on ${database}`.padEnd(26);
+  console.log(`${faults.length > 0 ? "FAIL" : "ok  "} ${title}${shares.join("; ")}`);
+  for (const fault of faults.slice(0, 20)) console.log(`     ${fault}`);
+  if (faults.length > 0) process.exitCode = 1;
+}
+
+const builds = [await releasedBuild(), await currentBuild()];
+// The databases have every migration, as they do before a new Worker is deployed.
+const backends = await startBackends({ redis: 1, postgres: true, mysql: true });
+const running: { stop(): Promise<void> }[] = [backends];
+const urls = {} as Urls;
+try {
+  const d1 = await startD1();
+  running.push(d1);
+  const { migrate, adjust = (isolate) => isolate } = usingD1(d1.directUrl);
+  for (const { name, code } of builds) {
+    const vars = { ...backends.vars, API_TOKEN };
+    const worker = await Worker.start({ vars, migrate, adjust: (one) => code(adjust(one)) });
+    running.push(worker);
+    urls[name] = worker.directUrl;
+  }
+  await checkThatDoublesShow();
+  for (const database of DATABASES) {
+    for (const strategy of ["batched", "redis-fair"]) await share(database, strategy);
+  }
+} finally {
+  for (const part of running.toReversed()) await part.stop();
+}
