@@ -1,55 +1,48 @@
-//! Guards a resource outside the lock's store with the fence: `cargo run --example fenced`.
+//! Two withdrawals from one account, the first by a holder that loses its lock unawares:
+//! `cargo run --example fenced --features postgres -- postgres://USER:PASSWORD@HOST/DATABASE`.
 
-use std::sync::Mutex;
-use std::time::Duration;
+use std::sync::Arc;
 
+use fencepost::sql::{Server, Session, Sql, Statement, TcpConnector};
 use fencepost::store::Memory;
-use fencepost::{Locks, Options};
+use fencepost::{Batch, ErrorKind, Locks, Options, Result, runtime};
 
-/// Stands for a row with a `fence` column.
-struct Account(Mutex<(u64, i64)>);
+const NAME: &str = "example:account";
+const TABLE: &str = "CREATE TEMPORARY TABLE account AS SELECT CAST(100 AS BIGINT) AS balance";
 
-impl Account {
-    /// `UPDATE account SET fence = :fence WHERE fence <= :fence RETURNING balance`
-    ///
-    /// The read stamps the fence. Otherwise an old holder could still write between a new holder's
-    /// read and its write, and that update would be lost.
-    fn read(&self, fence: u64) -> Option<i64> {
-        let (stamp, balance) = &mut *self.0.lock().unwrap();
-        *stamp = fence.max(*stamp);
-        (*stamp == fence).then_some(*balance)
-    }
-
-    /// `UPDATE account SET balance = :balance WHERE fence = :fence`
-    fn write(&self, fence: u64, new_balance: i64) -> bool {
-        let (stamp, balance) = &mut *self.0.lock().unwrap();
-        if *stamp == fence {
-            *balance = new_balance;
-        }
-        *stamp == fence
-    }
+async fn withdraw(batch: &mut Batch<'_>, amount: i64) -> Result<i64> {
+    let rows = batch.read(Statement::read("SELECT balance FROM account"));
+    let balance = rows.await?[0].int(0)? - amount;
+    batch.add(Statement::write("UPDATE account SET balance = ?").bind(balance));
+    Ok(balance)
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> fencepost::Result<()> {
-    let locks = Locks::new(Memory::new());
-    let account = Account(Mutex::new((0, 100)));
+async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let url = std::env::args().nth(1).ok_or("give a database's URL")?;
+    let connector = Arc::new(TcpConnector::new());
+    let database = Session::new(Server::parse(&url)?, connector, runtime::system());
+    database.query(Statement::write(TABLE)).await?;
 
-    // The first holder reads, and then stalls until its lease has run out.
-    let brief = Options::new()
-        .lease(Duration::from_millis(200))
-        .renew(false);
-    let stalled = locks.acquire("account:1", brief).await?;
-    let old_fence = stalled.fence().unwrap();
-    let old_balance = account.read(old_fence).unwrap();
+    // The second store stands for the first after a failover, in which it lost its locks.
+    let (before, after) = (Locks::new(Memory::new()), Locks::new(Memory::new()));
+    let late = before.transaction(NAME, &database, Options::new(), async |batch, _| {
+        let balance = withdraw(batch, 30).await?;
+        // Between this holder's read and its commit, another comes and goes.
+        let next = after.transaction(NAME, &database, Options::new(), async |batch, _| {
+            withdraw(batch, 50).await
+        });
+        println!("the next holder left {}", next.await?);
+        Result::<_>::Ok(balance)
+    });
+    match late.await {
+        Ok(balance) => println!("the late holder left {balance}"),
+        Err(error) if error.kind() == ErrorKind::Lost => println!("refused: {error}"),
+        Err(error) => return Err(error.into()),
+    }
 
-    let next = locks.acquire("account:1", Options::new()).await?;
-    let fence = next.fence().unwrap();
-    let balance = account.read(fence).unwrap();
-
-    assert!(!account.write(old_fence, old_balance - 30));
-    println!("the late write under fence {old_fence} was refused");
-    assert!(account.write(fence, balance - 50));
-    println!("the write under fence {fence} was accepted");
-    next.release().await
+    let rows = database.query(Statement::read("SELECT balance FROM account"));
+    println!("the balance is {}", rows.await?[0].int(0)?);
+    database.close().await;
+    Ok(())
 }

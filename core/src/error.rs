@@ -1,4 +1,5 @@
 use std::fmt;
+use std::sync::Arc;
 
 /// The result of a lock operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -42,7 +43,7 @@ impl ErrorKind {
 #[error("{message}")]
 pub struct Error {
     kind: ErrorKind,
-    message: String,
+    message: Arc<str>,
     transient: bool,
 }
 
@@ -51,7 +52,7 @@ impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self {
             kind,
-            message: message.into(),
+            message: message.into().into(),
             transient: kind == ErrorKind::OutcomeUnknown,
         }
     }
@@ -90,7 +91,7 @@ impl Error {
 
     pub(crate) fn reworded(self, reword: impl FnOnce(&str) -> String) -> Self {
         Self {
-            message: reword(&self.message),
+            message: reword(&self.message).into(),
             ..self
         }
     }

@@ -10,8 +10,25 @@ pub const MOST_NAMES: usize = 1000;
 pub const SHORTEST_LEASE_MS: u64 = 10;
 /// The longest lease: 30 days.
 pub const LONGEST_LEASE_MS: u64 = 30 * 24 * 60 * 60 * 1000;
-/// The most permits that a semaphore may have.
+/// For how long `once` can keep work as done: 400 days.
+pub const LONGEST_KEEP_MS: u64 = 400 * 24 * 60 * 60 * 1000;
+/// The most permits that a semaphore may have, and the most holders of a shared lock.
 pub const MOST_PERMITS: u32 = 10_000;
+/// The most waiters that one name may have.
+pub const MOST_WAITERS: u32 = 10_000;
+/// The most renewals or bids that go to a store in one request.
+pub const MOST_OPERATIONS: usize = 250;
+/// The most names that a store looks through for one list.
+pub const MOST_LISTED: usize = 100_000;
+
+pub(crate) fn check_listed(count: usize) -> Result<()> {
+    if count <= MOST_LISTED {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "more than {MOST_LISTED} names were used of late; give a longer prefix"
+    )))
+}
 
 pub(crate) fn check_name(name: &str) -> Result<()> {
     check_text("a lock name", name)
@@ -19,6 +36,13 @@ pub(crate) fn check_name(name: &str) -> Result<()> {
 
 pub(crate) fn check_owner(owner: &str) -> Result<()> {
     check_text("an owner", owner)
+}
+
+pub(crate) fn check_label(label: &str) -> Result<()> {
+    match label {
+        "" => Ok(()),
+        label => check_text("a label", label),
+    }
 }
 
 fn check_text(what: &str, text: &str) -> Result<()> {

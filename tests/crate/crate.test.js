@@ -7,12 +7,15 @@ import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 
 import { fromRoot } from "../../scripts/lib/root.ts";
+import { Server } from "../../scripts/lib/server.ts";
 
 // A directory of its own, so that these builds do not undo the workspace's.
 const env = { ...process.env, CARGO_TARGET_DIR: fromRoot("target/outside") };
 const cargo = (cwd, ...args) => execFileSync("cargo", args, { cwd, env, encoding: "utf8" });
 
-test("a crate outside the checkout runs the fence example on fencepost from git", (t) => {
+test("a crate outside the checkout runs the fence example on fencepost from git", async (t) => {
+  const postgres = await Server.start("postgres");
+  t.after(() => postgres.stop());
   const outside = mkdtempSync(join(tmpdir(), "fencepost-user."));
   t.after(() => rmSync(outside, { recursive: true }));
   mkdirSync(join(outside, "src"));
@@ -25,11 +28,12 @@ name = "user"
 edition = "2024"
 
 [dependencies]
-fencepost = { git = "${pathToFileURL(fromRoot("."))}", default-features = false }
+fencepost = { git = "${pathToFileURL(fromRoot("."))}", default-features = false, features = ["postgres"] }
 tokio = { version = "1", features = ["macros", "rt"] }
 `,
   );
-  assert.match(cargo(outside, "run", "--quiet"), /refused\n.*accepted/);
+  const printed = cargo(outside, "run", "--quiet", postgres.url);
+  assert.match(printed, /^the next holder left 50\nrefused: .*\nthe balance is 50\n$/);
 });
 
 test("cargo package builds the crate from its packaged files", () => {

@@ -5,10 +5,11 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::select_all;
 
+use super::Names;
 use super::claim::Claim;
-use super::{Mode, Names};
-use crate::limits::check_lease;
-use crate::{Error, Result, millis};
+use super::renewal::prolong;
+use crate::limits::{MOST_OPERATIONS, check_lease};
+use crate::{Error, Mode, Result, millis};
 
 /// What the work under a lock knows of it. Clones are cheap, and none of them releases the lock.
 #[derive(Clone)]
@@ -18,16 +19,17 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// A number below 2^53 that is greater than that of every earlier grant of the name.
-    /// Redlock has none. With several names it is the first one's: see [`fences`](Self::fences).
+    /// A number below 2^53 that is greater than that of every earlier grant of any of its names.
+    /// Redlock has none.
     pub fn fence(&self) -> Option<u64> {
-        self.claims[0].state().fence
+        self.claims[0].fence()
     }
 
-    /// Each name with its fence, in sorted order.
+    /// Each name with the [`fence`](Self::fence), in sorted order.
     pub fn fences(&self) -> impl Iterator<Item = (&str, Option<u64>)> {
-        let claims = self.claims.iter();
-        claims.map(|claim| (&*claim.name, claim.state().fence))
+        self.claims
+            .iter()
+            .map(|claim| (&*claim.name, claim.fence()))
     }
 
     /// The names, in sorted order.
@@ -80,26 +82,45 @@ impl Lease {
     pub async fn extend(&self, lease: Duration) -> Result<()> {
         let lease_ms = millis(lease);
         check_lease(lease_ms)?;
-        for claim in self.claims.iter() {
-            claim.locks.resending(|_| claim.prolong(lease_ms)).await?;
+        for claims in self.claims.chunks(MOST_OPERATIONS) {
+            self.check()?;
+            let renew = || prolong(claims, Some(lease_ms));
+            claims[0].locks.resending(renew).await?;
         }
         Ok(())
     }
 
-    /// Runs `work`, which needs `names`, under this lease. Asking the client for them again would
-    /// wait for this very lease. No call is made to the store.
+    /// Runs `work`, which needs `names` to itself, under this lease. Asking the client for them
+    /// again would wait for this very lease. No call is made to the store.
     pub async fn reenter<Work: Future>(
         &self,
         names: impl Into<Names>,
         work: impl FnOnce(Lease) -> Work,
     ) -> Result<Work::Output> {
+        self.reenter_as(names, Mode::Exclusive, work).await
+    }
+
+    /// The same for work that needs `names` only in `mode`. It fails with
+    /// [`ErrorKind::Invalid`](crate::ErrorKind::Invalid) if this lease allows more holders.
+    pub async fn reenter_as<Work: Future>(
+        &self,
+        names: impl Into<Names>,
+        mode: Mode,
+        work: impl FnOnce(Lease) -> Work,
+    ) -> Result<Work::Output> {
         let inner = self.part(names.into())?;
+        if self.mode().capacity() > mode.capacity() {
+            return Err(Error::invalid(format!(
+                "this lease shares \"{}\" with more holders than the mode of the re-entry allows",
+                inner.claims[0].name
+            )));
+        }
         inner.check()?;
         let output = work(inner.clone()).await;
         inner.check().map(|()| output)
     }
 
-    /// How many calls to the store this lease has taken so far, the wait included.
+    /// How many requests to the store this lease has taken so far, the wait included.
     pub fn store_calls(&self) -> u32 {
         let calls = self.claims.iter().map(|claim| claim.state().store_calls);
         calls.fold(0, u32::saturating_add)

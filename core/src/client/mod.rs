@@ -4,25 +4,36 @@ mod acquire;
 mod claim;
 mod guard;
 mod handover;
-mod hold;
+mod leader;
 mod lease;
 mod names;
+mod once;
 mod options;
 mod pacing;
+mod release;
+mod renewal;
 mod roster;
+mod throttle;
+mod transaction;
 
 use std::sync::Arc;
 
 pub use self::guard::Guard;
+use self::handover::Successors;
 pub use self::lease::Lease;
 pub use self::names::Names;
-pub use self::options::{Mode, Options};
+pub use self::options::Options;
+use self::renewal::Schedule;
 pub use self::roster::LocalRequest;
 use self::roster::Roster;
+use self::throttle::Throttle;
+pub use self::transaction::Batch;
 use crate::limits::check_name;
 use crate::platform::BoxFuture;
 use crate::store::{Status, Store};
 use crate::{Error, ErrorKind, Result, Runtime, runtime};
+
+const LIST_TIMEOUT_MS: u64 = 60_000;
 
 /// A lock client. Clones share their state, and tasks on one client exclude each other too.
 #[derive(Clone)]
@@ -30,6 +41,16 @@ pub struct Locks {
     store: Arc<dyn Store>,
     roster: Arc<Roster>,
     runtime: Arc<dyn Runtime>,
+    shared: Arc<Shared>,
+    label: Arc<str>,
+}
+
+#[derive(Default)]
+struct Shared {
+    renewals: Arc<Schedule>,
+    acquires: Throttle,
+    releases: Throttle,
+    successors: Successors,
 }
 
 impl Locks {
@@ -43,15 +64,28 @@ impl Locks {
         Self {
             roster: Arc::new(Roster::new(store.capabilities())),
             runtime: runtime::system(),
+            shared: Arc::default(),
+            label: Arc::default(),
             store,
         }
     }
 
     /// The same client, with its timers and background tasks on another runtime.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_runtime(&self, runtime: Arc<dyn Runtime>) -> Self {
         Self {
             runtime,
+            ..self.clone()
+        }
+    }
+
+    /// The same client, whose holders show this label to [`inspect`](Self::inspect) on a store with
+    /// a queue. Like a name, it is up to 1,024 bytes with no control characters.
+    #[must_use]
+    pub fn labelled(&self, label: &str) -> Self {
+        Self {
+            label: label.into(),
             ..self.clone()
         }
     }
@@ -80,10 +114,7 @@ impl Locks {
     ) -> Result<Work::Output> {
         let guard = self.acquire(names, options).await?;
         let output = work(Lease::clone(&guard)).await;
-        match guard.release().await {
-            Err(error) if error.kind() == ErrorKind::Lost => Err(error),
-            _ => Ok(output),
-        }
+        guard.conclude().await.map(|()| output)
     }
 
     /// Takes all of `names` or none. Dropping the future cancels the wait and leaves the queue.
@@ -109,10 +140,31 @@ impl Locks {
         Guard::acquire(self.clone(), names.into(), options)
     }
 
-    /// The store's view of a name: its holders, and how many wait.
+    /// The store's view of a name: its holders in the order of their grants, and how many wait.
     pub async fn inspect(&self, name: &str) -> Result<Status> {
         check_name(name)?;
-        self.resending(|_| self.store.inspect(name)).await
+        let mut status = self.resending(|| self.store.inspect(name)).await?;
+        // Stores give them nearly in order, and a sort would add kilobytes to the npm package.
+        for holder in std::mem::take(&mut status.holders) {
+            let place = status.holders.partition_point(|it| it.fence < holder.fence);
+            status.holders.insert(place, holder);
+        }
+        Ok(status)
+    }
+
+    /// The names with this prefix that are held or waited for, sorted. `Fair`, `SqlLease` and
+    /// `Memory` can tell; on the other stores it is [`ErrorKind::Unsupported`].
+    pub async fn list(&self, prefix: &str) -> Result<Vec<String>> {
+        if !prefix.is_empty() {
+            check_name(prefix)?;
+        }
+        let Some(names) = self.store.list(prefix) else {
+            let message = "this store cannot tell which names are in use";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        };
+        let mut names = self.within(LIST_TIMEOUT_MS, names).await?;
+        names.retain(|name| !name.starts_with(once::MARKER_PREFIX));
+        Ok(names)
     }
 
     /// What this client holds and waits for, by name and then in call order.
@@ -124,17 +176,22 @@ impl Locks {
     /// lease is lost; each lock stays taken until its holder releases it or the lease runs out.
     pub fn close(&self) {
         self.roster.close();
-        self.store.close();
     }
 
-    /// Makes a call, and again after a passing failure. `call` is told whether it is a resend.
-    async fn resending<'a, T>(&self, call: impl Fn(bool) -> BoxFuture<'a, Result<T>>) -> Result<T> {
+    /// The most requests that one try for one name takes.
+    #[doc(hidden)]
+    pub fn calls_per_attempt(&self) -> u32 {
+        self.store.capabilities().calls_per_attempt()
+    }
+
+    /// Makes a call, and again after a passing failure.
+    async fn resending<'a, T>(&self, call: impl Fn() -> BoxFuture<'a, Result<T>>) -> Result<T> {
         const SENDS: u32 = 3;
         const TIMEOUT_MS: u64 = 2_000;
         const PAUSE_MS: u64 = 25;
         let mut sends = 0;
         loop {
-            let reply = self.within(TIMEOUT_MS, call(sends > 0)).await;
+            let reply = self.within(TIMEOUT_MS, call()).await;
             sends += 1;
             match reply {
                 Err(error) if error.is_transient() && sends < SENDS => {

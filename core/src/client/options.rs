@@ -1,53 +1,23 @@
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use crate::limits::{MOST_PERMITS, check_lease};
 use crate::store::Capabilities;
-use crate::{Error, ErrorKind, Result, millis};
-
-/// Who else may hold a lock at the same time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Mode {
-    /// Nobody.
-    Exclusive,
-    /// Any number of other shared holders.
-    Shared,
-    /// Up to this many holders in all: a semaphore.
-    Permits(u32),
-}
-
-impl Mode {
-    /// How many holders this mode tolerates, itself included.
-    pub fn capacity(self) -> u32 {
-        match self {
-            Self::Exclusive => 1,
-            Self::Shared => u32::MAX,
-            Self::Permits(permits) => permits,
-        }
-    }
-
-    /// The mode that tolerates this many holders.
-    pub fn from_capacity(capacity: u32) -> Self {
-        match capacity {
-            1 => Self::Exclusive,
-            u32::MAX => Self::Shared,
-            permits => Self::Permits(permits),
-        }
-    }
-}
+use crate::{Error, ErrorKind, Mode, Result, millis};
 
 /// How to ask for a lock. Durations are rounded up to whole milliseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Options {
-    pub(super) wait_ms: u64,
+    pub(super) wait_ms: Option<u64>,
+    pub(super) waiting_since_ms: Option<u64>,
     pub(super) lease_ms: u64,
     pub(super) renew: bool,
     pub(super) mode: Mode,
     pub(super) steal: bool,
     pub(super) call_budget: u32,
+    pub(super) max_hold_ms: Option<u64>,
+    /// The marker of [`once`](super::once) may last longer than any lease.
+    pub(super) is_marker: bool,
 }
 
 impl Default for Options {
@@ -60,19 +30,29 @@ impl Options {
     /// An exclusive lock, waited for without limit, with a 10-second lease that is renewed.
     pub const fn new() -> Self {
         Self {
-            wait_ms: u64::MAX,
+            wait_ms: None,
+            waiting_since_ms: None,
             lease_ms: 10_000,
             renew: true,
             mode: Mode::Exclusive,
             steal: false,
             call_budget: u32::MAX,
+            max_hold_ms: None,
+            is_marker: false,
         }
     }
 
     /// Gives up with [`ErrorKind::Busy`] after this long. Zero tries once.
     pub fn wait(self, wait: Duration) -> Self {
-        let wait_ms = millis(wait);
+        let wait_ms = Some(millis(wait));
         Self { wait_ms, ..self }
+    }
+
+    /// Counts the wait from this time of the runtime's, and not from the first poll.
+    #[doc(hidden)]
+    pub fn waiting_since(mut self, ms: u64) -> Self {
+        self.waiting_since_ms = Some(ms);
+        self
     }
 
     /// How long the lock outlives a holder that has died.
@@ -84,6 +64,15 @@ impl Options {
     /// Whether to renew the lease in the background, each time a third of it has passed.
     pub fn renew(self, renew: bool) -> Self {
         Self { renew, ..self }
+    }
+
+    /// Stops renewing this long after the grant, so that a holder that hangs cannot keep the lock.
+    pub fn max_hold(self, max_hold: Duration) -> Self {
+        let max_hold_ms = Some(millis(max_hold));
+        Self {
+            max_hold_ms,
+            ..self
+        }
     }
 
     /// Who else may hold the lock. Modes other than exclusive need a store with a queue.
@@ -106,7 +95,7 @@ impl Options {
         Self { steal, ..self }
     }
 
-    /// Gives up with [`ErrorKind::Busy`] rather than wait with more calls to the store than this,
+    /// Gives up with [`ErrorKind::Busy`] rather than wait with more requests than this, to all nodes together,
     /// for hosts that limit subrequests. Every name still gets one try, and one release.
     pub fn call_budget(self, call_budget: u32) -> Self {
         Self {
@@ -115,8 +104,20 @@ impl Options {
         }
     }
 
+    /// These options, unless they would let `what` run beside another holder.
+    pub(super) fn exclusive(self, what: &str) -> Result<Self> {
+        if self.mode.capacity() > 1 || self.steal {
+            return Err(Error::invalid(format!(
+                "{what} can neither share a lock nor steal it"
+            )));
+        }
+        Ok(self)
+    }
+
     pub(super) fn check(&self, store: Capabilities) -> Result<()> {
-        check_lease(self.lease_ms)?;
+        if !self.is_marker {
+            check_lease(self.lease_ms)?;
+        }
         if let Mode::Permits(permits) = self.mode
             && !(1..=MOST_PERMITS).contains(&permits)
         {

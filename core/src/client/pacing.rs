@@ -1,6 +1,7 @@
 //! When a waiter asks again. Every request costs money, and every late one leaves the lock idle.
 
 use crate::Runtime;
+use crate::queue::{EXPIRY_WATCHERS, OFFER_MS};
 use crate::store::{Hint, Waking};
 
 /// How often a waiter shows life when it expects to be woken.
@@ -9,14 +10,19 @@ const HEARTBEAT_MS: u64 = 1_000;
 const EAGER_HEARTBEAT_MS: u64 = 250;
 const FASTEST_POLL_MS: u64 = 5;
 const SLOWEST_POLL_MS: u64 = 500;
-/// How many at the head wake when the holder's lease ends.
-const EXPIRY_WATCHERS: u32 = 3;
+/// Far back in a queue, a waiter pauses this long for each one ahead. So a crowd's polls do not
+/// crowd out its holder.
+const PAUSE_PER_PLACE_MS: u64 = 10;
+/// With its jitter, it still leaves time to take up an offer.
+const SLOWEST_HEARTBEAT_MS: u64 = OFFER_MS * 3 / 5;
 
 pub struct Pacing<'a> {
     runtime: &'a dyn Runtime,
     waking: Waking,
     /// Short enough not to be overdue in a queue, and to find a grant before it runs out.
     longest_pause_ms: u64,
+    /// The pause that its place in the queue calls for.
+    crowd_pause_ms: u64,
     misses: u32,
     races: u32,
     /// When the waiter first saw the queue, and how many were ahead.
@@ -29,7 +35,8 @@ impl<'a> Pacing<'a> {
         Self {
             runtime,
             waking,
-            longest_pause_ms: lease_ms / 3,
+            longest_pause_ms: (lease_ms / 3).min(SLOWEST_HEARTBEAT_MS * 5 / 4),
+            crowd_pause_ms: 0,
             misses: 0,
             races: 0,
             joined: None,
@@ -41,13 +48,17 @@ impl<'a> Pacing<'a> {
     /// client's later requests wait for it.
     pub fn patience_ms(&self) -> u64 {
         match self.waking {
-            Waking::LongPoll if self.misses > 0 => HEARTBEAT_MS.min(self.longest_pause_ms),
+            Waking::LongPoll if self.misses > 0 => {
+                (HEARTBEAT_MS.max(self.crowd_pause_ms)).min(self.longest_pause_ms)
+            }
             _ => 0,
         }
     }
 
     /// How long to pause after a miss that took `took_ms`, of which `patience_ms` were allowed.
     pub fn after_miss(&mut self, hint: Hint, took_ms: u64, patience_ms: u64) -> u64 {
+        let ahead = u64::from(hint.ahead.unwrap_or(0));
+        self.crowd_pause_ms = (ahead * PAUSE_PER_PLACE_MS).min(SLOWEST_HEARTBEAT_MS);
         // Slow answers mean that the polls crowd out the holder, so they thin themselves out.
         let relief_ms = self.runtime.between(took_ms, 3 * took_ms);
         let pause_ms = match (self.waking, hint.ahead) {
@@ -82,7 +93,7 @@ impl<'a> Pacing<'a> {
         let least_ms = match ahead {
             // The first miss is followed by the one after subscribing.
             Some(0 | 1) => EAGER_HEARTBEAT_MS << self.misses.saturating_sub(1).min(2),
-            _ => HEARTBEAT_MS,
+            _ => HEARTBEAT_MS.max(self.crowd_pause_ms),
         };
         self.runtime.between(least_ms, least_ms * 5 / 4)
     }
@@ -94,6 +105,6 @@ impl<'a> Pacing<'a> {
         let places_moved = u64::from(ahead_then.saturating_sub(ahead));
         let ms_per_place = ((now_ms - joined_ms) / (places_moved + 1)).max(FASTEST_POLL_MS);
         let expected_ms = ms_per_place.saturating_mul(u64::from(ahead) + 1);
-        (expected_ms / 3).clamp(FASTEST_POLL_MS, SLOWEST_POLL_MS)
+        (expected_ms / 3).clamp(FASTEST_POLL_MS, SLOWEST_POLL_MS.max(self.crowd_pause_ms))
     }
 }

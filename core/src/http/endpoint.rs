@@ -4,6 +4,7 @@ use super::Request;
 use crate::{Error, ErrorKind, Result};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
+const SHORTEST_UNMISTAKABLE_TOKEN: usize = 8;
 
 /// A server's address and bearer token, both checked.
 #[derive(Clone)]
@@ -19,7 +20,8 @@ impl Endpoint {
         // The URL is never repeated here, since a wrong one may hold a password.
         let fault = match scheme.to_ascii_lowercase().as_str() {
             "redis" | "rediss" => {
-                "the URL is Redis's TCP address; give the https:// address of its REST API"
+                "the URL is Redis's TCP address; give the https:// address of its REST API, \
+                 or use Redis::from_url in Rust, or a Redis client in JavaScript"
             }
             "http" | "https" if rest.contains(['@', '?', '#']) => {
                 "the URL must have no credentials, query or fragment; give the token apart"
@@ -63,9 +65,9 @@ impl Endpoint {
         match status {
             401 | 403 => Error::new(
                 ErrorKind::Unavailable,
-                format!("{} refused the token ({status})", self.url),
+                format!("{} refused the token ({status}): {said}", self.url),
             ),
-            429 => Error::outage(message),
+            408 | 429 => Error::outage(message),
             500.. => Error::new(ErrorKind::OutcomeUnknown, message),
             _ => Error::new(ErrorKind::Unavailable, message),
         }
@@ -76,13 +78,19 @@ impl Endpoint {
         error.reworded(|cause| format!("no answer from {}: {}", self.url, self.redact(cause)))
     }
 
-    /// Servers and proxies may repeat a request's headers in their errors.
+    /// Servers and proxies may repeat a request's headers in their errors. A short token may also
+    /// be a part of ordinary words, so it is taken out only after "Bearer".
     pub fn redact(&self, text: &str) -> String {
-        text.replace(&self.token, "[token]")
+        match self.token.len() {
+            ..SHORTEST_UNMISTAKABLE_TOKEN => {
+                text.replace(&format!("Bearer {}", self.token), "Bearer [token]")
+            }
+            _ => text.replace(&self.token, "[token]"),
+        }
     }
 }
 
 /// Dashboards offer these values as quoted lines of a `.env` file, and not every loader unquotes.
-fn unquote(text: &str) -> &str {
+pub fn unquote(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '"' | '\'' | '\u{feff}'))
 }

@@ -5,6 +5,9 @@ mod endpoint;
 mod reqwest;
 
 pub(crate) use self::endpoint::Endpoint;
+#[cfg(any(feature = "redis", feature = "postgres", feature = "mysql"))]
+#[cfg(not(target_arch = "wasm32"))]
+pub(crate) use self::endpoint::unquote;
 #[cfg(feature = "reqwest")]
 pub use self::reqwest::Reqwest;
 use crate::Result;
@@ -36,6 +39,15 @@ pub struct Request {
     pub headers: Vec<(&'static str, String)>,
     /// The body.
     pub body: String,
+}
+
+/// Makes a JSON body unlike any other, with random white space at its end. Frameworks replace
+/// `fetch` with one that caches even a `POST`, and some can be set to overrule `no-store`.
+#[cfg(target_arch = "wasm32")]
+pub fn uncacheable(mut body: String) -> String {
+    let bits = crate::runtime::system().random();
+    body.extend((0..64).map(|bit| [' ', '\t'][(bits >> bit) as usize & 1]));
+    body
 }
 
 /// A reply of any status.

@@ -34,6 +34,11 @@ impl Reqwest {
 
 impl Http for Reqwest {
     fn post(&self, request: Request) -> BoxFuture<'_, Result<Response<String>>> {
+        #[cfg(target_arch = "wasm32")]
+        let request = Request {
+            body: super::uncacheable(request.body),
+            ..request
+        };
         Box::pin(async {
             let response = self.send(request).await?;
             Ok(Response {

@@ -5,19 +5,31 @@
 //! of the queue is admitted when neither its capacity nor any holder's would be exceeded. Nobody
 //! overtakes, so readers cannot starve a writer.
 //!
+//! A step looks only at the entries that it changes, so its cost does not grow with the crowd.
+//!
 //! `store/redis/fair.lua` is the same machine in Lua. A change here must be made there too.
 
+mod entries;
+mod format1;
 mod operation;
+mod record;
 
-use serde::{Deserialize, Serialize};
-
-pub use self::operation::{Handoff, Operation, Outcome};
-use crate::Mode;
-use crate::store::{Attempt, Bid, Hint, Holder, Status};
+pub use self::entries::Queue;
+use self::entries::{Entry, Grant, Index, Tombstone, Waiter};
+pub use self::format1::Format1;
+pub use self::operation::{Applied, Handoff, NamedOperation, Operation, Outcome};
+pub(crate) use self::record::holder_of_record;
+use crate::bid::{Attempt, Bid, Hint};
+use crate::limits::{MOST_PERMITS, MOST_WAITERS};
+use crate::status::Status;
 
 /// A waiter that has not been heard from for this long loses its place.
 pub const SILENCE_MS: u64 = 15_000;
-/// A waiter is overdue once it has been silent for half its lease, and for at least this long.
+/// The longest lease that is handed whole to a waiter, who may have died.
+pub const LONGEST_HANDOFF_MS: u64 = 10_000;
+/// In place of a longer lease, a waiter is handed this long in which to ask again and get it.
+pub const OFFER_MS: u64 = 5_000;
+/// A waiter is overdue once it has been silent for half its lease, but from this to [`OFFER_MS`].
 pub const OVERDUE_MS: u64 = 500;
 /// How long an owner that left is ignored, in case the network repeats one of its acquires.
 pub const SHORT_TOMBSTONE_MS: u64 = 2_000;
@@ -25,53 +37,17 @@ pub const SHORT_TOMBSTONE_MS: u64 = 2_000;
 pub const LONG_TOMBSTONE_MS: u64 = 30_000;
 /// How long the last fence is kept. After that, the clock alone keeps fences rising.
 pub const FENCE_MEMORY_MS: u64 = 5_000;
-/// Bids beyond this many get no place, and ask again later.
-pub const MOST_WAITERS: usize = 1_000;
-/// Beyond this many, the tombstone that would end first is forgotten.
-pub const MOST_TOMBSTONES: usize = 64;
-
-/// The whole state of one name. Its serialised form is stored, so it must stay readable.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Queue {
-    fence: u64,
-    grants: Vec<Grant>,
-    waiters: Vec<Waiter>,
-    tombstones: Vec<Tombstone>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Grant {
-    owner: String,
-    capacity: u32,
-    fence: u64,
-    expires_at_ms: u64,
-    /// When the grant was made, until its owner shows a sign of life.
-    unclaimed_since_ms: Option<u64>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Waiter {
-    owner: String,
-    capacity: u32,
-    lease_ms: u64,
-    heard_at_ms: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Tombstone {
-    owner: String,
-    until_ms: u64,
-}
+/// A release can raise the fence this far past the clock, and so never past 2^53.
+pub const FARTHEST_FENCE_MS: u64 = 60_000;
+/// How many at the head of the queue are told when the first lease ends.
+pub const EXPIRY_WATCHERS: u32 = 3;
+/// A waiter is told how many are ahead of it, up to this many.
+pub const MOST_COUNTED_AHEAD: u32 = 1_000;
 
 impl Queue {
     /// Applies an operation at `now_us`, the store's time in microseconds since the epoch.
-    pub fn apply(&mut self, operation: &Operation, now_us: u64) -> (Outcome, Vec<Handoff>) {
-        let mut step = Step {
-            queue: self,
-            now_us,
-            now_ms: now_us / 1000,
-            handoffs: Vec::new(),
-        };
+    pub fn apply(&mut self, operation: &Operation, now_us: u64) -> Applied {
+        let mut step = Step::begin(self, now_us);
         let outcome = match operation {
             Operation::Acquire(bid) => Outcome::Attempt(step.acquire(bid)),
             Operation::Renew {
@@ -79,47 +55,44 @@ impl Queue {
                 fence,
                 lease_ms,
             } => Outcome::Held(step.renew(owner, *fence, *lease_ms)),
+            Operation::Transfer {
+                owner,
+                successor,
+                fence,
+                lease_ms,
+            } => Outcome::Held(step.transfer(owner, successor, *fence, *lease_ms)),
             Operation::Release {
                 owner,
                 tombstone_ms,
-            } => Outcome::Held(step.release(owner, *tombstone_ms)),
-            Operation::Inspect => Outcome::Status(step.inspect()),
+                is_resend,
+                used_fence,
+            } => Outcome::Held(step.release(owner, *tombstone_ms, *is_resend, *used_fence)),
+            Operation::Inspect => {
+                step.admit();
+                Outcome::Status(step.queue.status(step.now_ms))
+            }
         };
-        (outcome, step.handoffs)
+        Applied {
+            outcome,
+            handoffs: step.handoffs,
+            changed: step.changed,
+        }
     }
 
-    /// From this time on the state is as good as empty, and may be deleted.
-    pub fn idle_at_ms(&self) -> u64 {
-        let tombstones = self.tombstones.iter().map(|stone| stone.until_ms);
-        let fence_ms = self.fence / 1000 + FENCE_MEMORY_MS;
-        tombstones.fold(self.in_use_until_ms().max(fence_ms), u64::max)
+    /// What an inspect would report, except that it hands a free lock to nobody.
+    pub(crate) fn into_status(mut self, now_ms: u64) -> Status {
+        Step::begin(&mut self, now_ms.saturating_mul(1000));
+        self.status(now_ms)
     }
 
-    /// Until when somebody holds the lock or waits for it, if nothing more is heard.
-    pub(crate) fn in_use_until_ms(&self) -> u64 {
-        let grants = self.grants.iter().map(|grant| grant.expires_at_ms);
-        let waiters = self.waiters.iter().map(|w| w.heard_at_ms + SILENCE_MS);
-        grants.chain(waiters).max().unwrap_or(0)
-    }
-
-    pub(crate) fn raise_fence_to(&mut self, other: &Self) {
-        self.fence = self.fence.max(other.fence);
-    }
-
-    fn grant_to(&mut self, owner: &str) -> Option<&mut Grant> {
-        self.grants.iter_mut().find(|grant| grant.owner == owner)
-    }
-
-    fn place_of(&self, owner: &str) -> Option<usize> {
-        self.waiters.iter().position(|waiter| waiter.owner == owner)
-    }
-}
-
-impl Grant {
-    /// Never shortens, so a late duplicate cannot undo an extension.
-    fn claim(&mut self, until_ms: u64) {
-        self.unclaimed_since_ms = None;
-        self.expires_at_ms = self.expires_at_ms.max(until_ms);
+    /// The holders, by when their leases end.
+    fn status(&self, now_ms: u64) -> Status {
+        let holders = self.sorted(Index::Holders);
+        let holders = holders.filter_map(|(_, owner)| self.get(owner)?.holder(now_ms));
+        Status {
+            holders: holders.collect(),
+            waiting: Some(self.waiting()),
+        }
     }
 }
 
@@ -129,166 +102,210 @@ struct Step<'a> {
     now_us: u64,
     now_ms: u64,
     handoffs: Vec<Handoff>,
+    changed: Vec<String>,
 }
 
-impl Step<'_> {
-    fn acquire(&mut self, bid: &Bid) -> Attempt {
-        let now_ms = self.now_ms;
-        if let Some(place) = self.queue.place_of(&bid.owner)
-            && self.queue.waiters[place].heard_at_ms + SILENCE_MS > now_ms
+impl<'a> Step<'a> {
+    /// Drops what has run out.
+    fn begin(queue: &'a mut Queue, now_us: u64) -> Self {
+        let mut step = Self {
+            queue,
+            now_us,
+            now_ms: now_us / 1000,
+            handoffs: Vec::new(),
+            changed: Vec::new(),
+        };
+        while let Some((due_ms, owner)) = step.queue.first(Index::Due)
+            && due_ms <= step.now_ms
         {
-            self.queue.waiters[place].heard_at_ms = now_ms;
+            if let Some(Entry::Grant(_)) = step.put(&owner, None) {
+                step.queue.lapsed_at_ms = step.queue.lapsed_at_ms.max(due_ms);
+            }
         }
-        self.expire();
-        self.enter(bid);
+        step
+    }
+
+    fn acquire(&mut self, bid: &Bid) -> Attempt {
+        let owner = &*bid.owner;
+        let heard = |label, ticket| Waiter {
+            ticket,
+            capacity: bid.capacity,
+            lease_ms: bid.lease_ms,
+            heard_at_ms: self.now_ms,
+            label,
+        };
+        let newcomer = heard(bid.label.clone(), 0);
+        match self.queue.get(owner) {
+            Some(Entry::Waiter(waiter)) => {
+                let waiter = heard(waiter.label.clone(), waiter.ticket);
+                self.put(owner, Some(Entry::Waiter(waiter)));
+            }
+            None if bid.steal => {
+                self.evict_holders();
+                self.grant(owner, newcomer.clone(), bid.lease_ms);
+            }
+            _ => {}
+        }
         self.admit();
-        if let Some(grant) = self.queue.grant_to(&bid.owner) {
-            grant.claim(now_ms + bid.lease_ms);
-            self.handoffs.retain(|handoff| handoff.owner != bid.owner);
-            return Attempt::Granted {
-                fence: Some(grant.fence),
-                valid_ms: grant.expires_at_ms - now_ms,
-            };
+
+        let mut is_full = false;
+        if self.queue.get(owner).is_none() {
+            if self.queue.waiting() == 0 && self.has_room(bid.capacity) {
+                self.grant(owner, newcomer, bid.lease_ms);
+            } else if self.queue.waiting() >= MOST_WAITERS {
+                is_full = true;
+            } else if bid.enqueue {
+                self.queue.last_ticket += 1;
+                let ticket = self.queue.last_ticket;
+                self.put(owner, Some(Entry::Waiter(Waiter { ticket, ..newcomer })));
+            }
         }
-        let ahead = self.queue.place_of(&bid.owner);
-        let ahead = ahead.unwrap_or(self.queue.waiters.len());
-        if !bid.enqueue {
-            self.dequeue(&bid.owner);
+        match self.queue.get(owner) {
+            Some(Entry::Grant(grant)) => {
+                let fence = Some(grant.fence);
+                let valid_ms = self.prolong(owner, grant.clone(), bid.lease_ms);
+                self.handoffs.retain(|handoff| handoff.owner != owner);
+                return Attempt::Granted { fence, valid_ms };
+            }
+            Some(Entry::Waiter(_)) if !bid.enqueue => {
+                self.put(owner, None);
+                self.admit();
+            }
+            _ => {}
         }
-        let expiries = self.queue.grants.iter().map(|grant| grant.expires_at_ms);
         Attempt::Wait(Hint {
-            ahead: Some(ahead as u32),
-            expires_in_ms: expiries.min().map(|at_ms| at_ms - now_ms),
-            store_now_ms: Some(now_ms),
+            is_full,
+            ..self.hint(owner)
         })
     }
 
     fn renew(&mut self, owner: &str, fence: u64, lease_ms: u64) -> bool {
-        self.expire();
         self.admit();
-        let grant = self.queue.grant_to(owner);
-        let grant = grant.filter(|grant| grant.fence == fence);
+        let grant = self.grant_of(owner, fence);
         grant
-            .map(|grant| grant.claim(self.now_ms + lease_ms))
+            .map(|grant| self.prolong(owner, grant, lease_ms))
             .is_some()
     }
 
-    fn release(&mut self, owner: &str, tombstone_ms: u64) -> bool {
-        self.expire();
-        let held = self.queue.grant_to(owner).is_some();
-        self.queue.grants.retain(|grant| grant.owner != owner);
-        self.bury(owner, tombstone_ms);
-        self.dequeue(owner);
-        held
-    }
-
-    fn inspect(&mut self) -> Status {
-        self.expire();
-        self.admit();
-        let holders = self.queue.grants.iter().map(|grant| Holder {
-            mode: Mode::from_capacity(grant.capacity),
-            fence: Some(grant.fence),
-            expires_in_ms: Some(grant.expires_at_ms - self.now_ms),
-        });
-        Status {
-            holders: holders.collect(),
-            waiting: Some(self.queue.waiters.len() as u32),
+    fn transfer(&mut self, owner: &str, successor: &str, fence: u64, lease_ms: u64) -> bool {
+        if self.queue.get(successor).is_none()
+            && let Some(grant) = self.grant_of(owner, fence)
+        {
+            self.bury(owner, self.now_ms + LONG_TOMBSTONE_MS, false);
+            self.put(successor, Some(Entry::Grant(grant)));
         }
+        self.renew(successor, fence, lease_ms)
     }
 
-    /// Drops what has run out. A grant that runs out takes with it the waiters that were overdue by
-    /// then, which may have died with its holder. One that was never claimed takes every waiter not
-    /// heard from since it was made. So any number of dead clients cost one lease.
-    fn expire(&mut self) {
-        let now_ms = self.now_ms;
-        let mut silent_until_ms = now_ms.saturating_sub(SILENCE_MS);
-        let mut ran_out_at_ms = 0;
-        self.queue.grants.retain(|grant| {
-            let live = grant.expires_at_ms > now_ms;
-            if !live {
-                silent_until_ms = silent_until_ms.max(grant.unclaimed_since_ms.unwrap_or(0));
-                ran_out_at_ms = ran_out_at_ms.max(grant.expires_at_ms);
-            }
-            live
-        });
-        self.queue.waiters.retain(|waiter| {
-            let overdue_at_ms = waiter.heard_at_ms + OVERDUE_MS.max(waiter.lease_ms / 2);
-            waiter.heard_at_ms > silent_until_ms && overdue_at_ms > ran_out_at_ms
-        });
-        self.queue
-            .tombstones
-            .retain(|stone| stone.until_ms > now_ms);
-    }
-
-    /// Gives a newcomer its place: at the back, or for a thief at the front of an emptied lock.
-    fn enter(&mut self, bid: &Bid) {
-        let known = self.queue.grant_to(&bid.owner).is_some()
-            || self.queue.place_of(&bid.owner).is_some()
-            || self.queue.tombstones.iter().any(|s| s.owner == bid.owner);
-        if known {
-            return;
-        }
-        let waiter = Waiter {
-            owner: bid.owner.clone(),
-            capacity: bid.capacity,
-            lease_ms: bid.lease_ms,
-            heard_at_ms: self.now_ms,
+    fn release(&mut self, owner: &str, tombstone_ms: u64, is_resend: bool, fence: u64) -> bool {
+        let fence = fence.min(self.now_us + FARTHEST_FENCE_MS * 1000);
+        self.queue.fence = self.queue.fence.max(fence);
+        let (was_held, until_ms, was_robbed) = match self.queue.get(owner) {
+            Some(Entry::Tombstone(stone)) => (false, stone.until_ms, stone.was_robbed),
+            entry => (matches!(entry, Some(Entry::Grant(_))), 0, false),
         };
-        if bid.steal {
-            for victim in std::mem::take(&mut self.queue.grants) {
-                self.bury(&victim.owner, SHORT_TOMBSTONE_MS);
-            }
-            self.queue.waiters.insert(0, waiter);
-        } else if self.queue.waiters.len() < MOST_WAITERS {
-            self.queue.waiters.push(waiter);
-        }
-    }
-
-    fn dequeue(&mut self, owner: &str) {
-        self.queue.waiters.retain(|waiter| waiter.owner != owner);
+        self.bury(owner, until_ms.max(self.now_ms + tombstone_ms), was_robbed);
         self.admit();
+        was_held || is_resend && !was_robbed
     }
 
     /// Hands the lock to as many from the head of the queue as fit.
+    ///
+    /// A waiter that was overdue when a lease lapsed, and has not been heard from since, may have
+    /// died with that holder and is passed over. So any number of dead clients cost one lease.
     fn admit(&mut self) {
-        let queue = &mut *self.queue;
-        let capacities = queue.grants.iter().map(|grant| grant.capacity);
-        let mut capacity = capacities.min().unwrap_or(u32::MAX);
-        while let Some(head) = queue.waiters.first() {
-            capacity = capacity.min(head.capacity);
-            if queue.grants.len() >= capacity as usize {
-                break;
+        while self.has_room(u32::MAX)
+            && let Some((_, owner)) = self.queue.first(Index::Waiters)
+            && let Some(Entry::Waiter(waiter)) = self.queue.get(&owner)
+        {
+            let overdue_at_ms =
+                waiter.heard_at_ms + (waiter.lease_ms / 2).clamp(OVERDUE_MS, OFFER_MS);
+            if overdue_at_ms <= self.queue.lapsed_at_ms {
+                self.put(&owner, None);
+                continue;
             }
-            let waiter = queue.waiters.remove(0);
-            queue.fence = self.now_us.max(queue.fence + 1);
-            let expires_at_ms = self.now_ms + waiter.lease_ms;
+            if !self.has_room(waiter.capacity) {
+                return;
+            }
+            let lease_ms = match waiter.lease_ms {
+                lease_ms @ ..=LONGEST_HANDOFF_MS => lease_ms,
+                _ => OFFER_MS,
+            };
+            self.grant(&owner, waiter.clone(), lease_ms);
             self.handoffs.push(Handoff {
-                owner: waiter.owner.clone(),
-                fence: queue.fence,
-                expires_at_ms,
-            });
-            queue.grants.push(Grant {
-                owner: waiter.owner,
-                capacity: waiter.capacity,
-                fence: queue.fence,
-                expires_at_ms,
-                unclaimed_since_ms: Some(self.now_ms),
+                owner,
+                fence: self.queue.fence,
+                expires_at_ms: self.now_ms + lease_ms,
             });
         }
     }
 
-    fn bury(&mut self, owner: &str, tombstone_ms: u64) {
-        let tombstones = &mut self.queue.tombstones;
-        let until_ms = self.now_ms + tombstone_ms;
-        if let Some(stone) = tombstones.iter_mut().find(|stone| stone.owner == owner) {
-            stone.until_ms = stone.until_ms.max(until_ms);
-        } else if tombstone_ms > 0 {
-            let owner = owner.into();
-            tombstones.push(Tombstone { owner, until_ms });
+    fn has_room(&self, capacity: u32) -> bool {
+        let (holders, tolerated) = self.queue.occupancy();
+        holders < capacity.min(tolerated).min(MOST_PERMITS)
+    }
+
+    fn grant(&mut self, owner: &str, waiter: Waiter, lease_ms: u64) {
+        self.queue.fence = self.now_us.max(self.queue.fence + 1);
+        let grant = Grant {
+            fence: self.queue.fence,
+            capacity: waiter.capacity,
+            since_ms: self.now_ms,
+            expires_at_ms: self.now_ms + lease_ms,
+            label: waiter.label,
+        };
+        self.put(owner, Some(Entry::Grant(grant)));
+    }
+
+    fn grant_of(&self, owner: &str, fence: u64) -> Option<Grant> {
+        match self.queue.get(owner)? {
+            Entry::Grant(grant) if grant.fence == fence => Some(grant.clone()),
+            _ => None,
         }
-        if tombstones.len() > MOST_TOMBSTONES {
-            let soonest = (0..tombstones.len()).min_by_key(|&at| tombstones[at].until_ms);
-            tombstones.remove(soonest.unwrap_or(0));
+    }
+
+    /// Gives what is left of the lease. It never shortens, so a late duplicate undoes no extension.
+    fn prolong(&mut self, owner: &str, mut grant: Grant, lease_ms: u64) -> u64 {
+        let valid_ms = lease_ms.max(grant.expires_at_ms - self.now_ms);
+        grant.expires_at_ms = self.now_ms + valid_ms;
+        self.put(owner, Some(Entry::Grant(grant)));
+        valid_ms
+    }
+
+    /// The tombstones outlast the leases, so that even a resent release learns of the theft.
+    fn evict_holders(&mut self) {
+        while let Some((expires_at_ms, victim)) = self.queue.first(Index::Holders) {
+            self.bury(&victim, expires_at_ms + LONG_TOMBSTONE_MS, true);
         }
+    }
+
+    fn bury(&mut self, owner: &str, until_ms: u64, was_robbed: bool) {
+        let stone = Entry::Tombstone(Tombstone {
+            until_ms,
+            was_robbed,
+        });
+        self.put(owner, (until_ms > self.now_ms).then_some(stone));
+    }
+
+    fn hint(&self, owner: &str) -> Hint {
+        let waiters = self.queue.sorted(Index::Waiters);
+        let waiters = waiters.take(MOST_COUNTED_AHEAD as usize);
+        let ahead = waiters.take_while(|(_, other)| *other != owner).count() as u32;
+        let first_holder = self.queue.first(Index::Holders);
+        let watched = first_holder.filter(|_| ahead < EXPIRY_WATCHERS);
+        Hint {
+            ahead: Some(ahead),
+            expires_in_ms: watched.map(|(expires_at_ms, _)| expires_at_ms - self.now_ms),
+            store_now_ms: Some(self.now_ms),
+            ..Hint::default()
+        }
+    }
+
+    fn put(&mut self, owner: &str, entry: Option<Entry>) -> Option<Entry> {
+        let is_changed = self.queue.get(owner) != entry.as_ref();
+        if is_changed && self.changed.last().is_none_or(|last| last != owner) {
+            self.changed.push(owner.into());
+        }
+        self.queue.put(owner, entry)
     }
 }

@@ -1,8 +1,4 @@
-use futures_util::{StreamExt, stream};
-
-use super::Redis;
-use crate::Result;
-use crate::platform::BoxStream;
+//! What a subscription yields, and how the REST protocol writes it.
 
 /// Longer lines are skipped, so that a server cannot fill the client's memory.
 const LONGEST_LINE_BYTES: usize = 1 << 20;
@@ -57,20 +53,5 @@ impl EventParser {
             Some(payload) => Some(Event::Message(payload.into())),
             None => (line.starts_with(&self.subscribed_start)).then_some(Event::Subscribed),
         }
-    }
-}
-
-impl Redis {
-    /// Subscribes to a channel. The stream ends with the connection; dropping it unsubscribes.
-    pub async fn subscribe(&self, channel: &str) -> Result<BoxStream<'static, Event>> {
-        let mut request = self.request(&["subscribe", channel], String::new());
-        request.headers.push(("accept", "text/event-stream".into()));
-        let response = self.within_timeout(self.http.stream(request)).await?;
-        if response.status != 200 {
-            return Err(self.endpoint.refusal(response.status, "no subscription"));
-        }
-        let mut parser = EventParser::new(channel);
-        let events = move |chunk: Vec<u8>| stream::iter(parser.feed(&chunk));
-        Ok(Box::pin(response.body.flat_map(events)))
     }
 }

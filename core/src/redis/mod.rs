@@ -1,4 +1,5 @@
-//! A client for Redis behind Upstash's REST protocol.
+//! A client for Redis behind Upstash's REST protocol or, with the feature `redis`, at a
+//! `redis://` or `rediss://` address.
 //!
 //! ```no_run
 //! # async fn example() -> fencepost::Result<()> {
@@ -8,44 +9,44 @@
 //! # Ok(()) }
 //! ```
 
+mod errors;
 mod events;
+mod rest;
 mod script;
-mod subscriptions;
+#[cfg(all(feature = "redis", not(target_arch = "wasm32")))]
+mod tcp;
+mod transport;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 pub use serde_json::Value;
 
-pub use self::events::{Event, EventParser};
+pub use self::events::Event;
+#[doc(hidden)]
+pub use self::events::EventParser;
 pub use self::script::Script;
-pub(crate) use self::subscriptions::Subscriptions;
-use crate::http::{Endpoint, Http, Request, SYNC_TOKEN_HEADER};
-use crate::platform::lock;
-use crate::{Error, ErrorKind, Result, Runtime, millis, runtime};
+pub(crate) use self::script::ScriptCall;
+#[doc(hidden)]
+pub use self::transport::{Reply, Transport};
+use crate::http::Http;
+use crate::platform::{BoxFuture, BoxStream};
+use crate::{Error, Result, Runtime, millis, runtime};
 
-/// How errors begin that pass by themselves, as while a server starts or fails over.
-const PASSING_ERRORS: [&str; 5] = ["LOADING", "BUSY ", "TRYAGAIN", "READONLY", "MASTERDOWN"];
-/// How errors begin that concern the server or its quota, and not the command.
-const SERVER_ERRORS: [&str; 6] = [
-    "OOM",
-    "MISCONF",
-    "NOPERM",
-    "ERR max requests",
-    "ERR max daily",
-    "ERR DB capacity",
-];
+/// An acquire reads the eviction policy if none has for this long.
+const EVICTION_CHECK_MS: u64 = 1_000;
 
 /// One Redis database. Clones share their connections and their sync token.
 #[derive(Clone)]
 pub struct Redis {
-    endpoint: Endpoint,
-    http: Arc<dyn Http>,
+    transport: Arc<dyn Transport>,
     runtime: Arc<dyn Runtime>,
-    sync_token: Arc<Mutex<Option<String>>>,
     timeout_ms: u64,
     key_locking: bool,
     prefix: String,
+    allows_eviction: bool,
+    next_eviction_check_ms: Arc<AtomicU64>,
 }
 
 impl Redis {
@@ -55,30 +56,56 @@ impl Redis {
         Self::with_http(url, token, Arc::new(crate::http::Reqwest::new()?))
     }
 
-    /// A client configured by `UPSTASH_REDIS_REST_URL` and `UPSTASH_REDIS_REST_TOKEN`.
+    /// A client configured by `UPSTASH_REDIS_REST_URL` and `UPSTASH_REDIS_REST_TOKEN`, or else by
+    /// `KV_REST_API_URL` and `KV_REST_API_TOKEN`, as Vercel sets them.
     #[cfg(feature = "reqwest")]
     pub fn from_env() -> Result<Self> {
-        let read = |name| std::env::var(name).map_err(|e| Error::invalid(format!("{name}: {e}")));
-        Self::new(
-            &read("UPSTASH_REDIS_REST_URL")?,
-            &read("UPSTASH_REDIS_REST_TOKEN")?,
-        )
+        let (url, token) = rest_variables(|name| std::env::var(name).ok())?;
+        Self::new(&url, &token)
     }
 
-    /// A client on a transport of your own.
+    /// A client of `redis://[user:password@]host[:port][/database]`, or of `rediss://` with a
+    /// certificate that the operating system trusts. It connects when it is first used.
+    #[cfg(all(feature = "redis", not(target_arch = "wasm32")))]
+    pub fn from_url(url: &str) -> Result<Self> {
+        Ok(Self::with_transport(Arc::new(tcp::Tcp::new(url)?)))
+    }
+
+    /// A client of `rediss://` that trusts only the certificate authorities in `pem`, such as a
+    /// provider's own.
+    #[cfg(all(feature = "redis", feature = "tls", not(target_arch = "wasm32")))]
+    pub fn from_url_trusting(url: &str, pem: &str) -> Result<Self> {
+        let mut tcp = tcp::Tcp::new(url)?;
+        let Some(trust) = &mut tcp.trust else {
+            return Err(Error::invalid("only rediss:// checks a certificate"));
+        };
+        *trust = crate::tls::Trust::only(pem).map_err(|error| Error::invalid(error.to_string()))?;
+        Ok(Self::with_transport(Arc::new(tcp)))
+    }
+
+    /// A client of the REST API, on other HTTP.
+    #[doc(hidden)]
     pub fn with_http(url: &str, token: &str, http: Arc<dyn Http>) -> Result<Self> {
-        Ok(Self {
-            endpoint: Endpoint::new(url, token)?,
-            http,
+        let rest = rest::Rest::new(url, token, http)?;
+        Ok(Self::with_transport(Arc::new(rest)))
+    }
+
+    /// A client on any transport.
+    #[doc(hidden)]
+    pub fn with_transport(transport: Arc<dyn Transport>) -> Self {
+        Self {
+            transport,
             runtime: runtime::system(),
-            sync_token: Arc::default(),
             timeout_ms: 5_000,
             key_locking: false,
             prefix: String::new(),
-        })
+            allows_eviction: false,
+            next_eviction_check_ms: Arc::default(),
+        }
     }
 
     /// Uses another runtime for time-outs and subscriptions.
+    #[doc(hidden)]
     pub fn with_runtime(self, runtime: Arc<dyn Runtime>) -> Self {
         Self { runtime, ..self }
     }
@@ -104,24 +131,38 @@ impl Redis {
         Self { prefix, ..self }
     }
 
+    /// Takes locks even if Redis's `maxmemory-policy` lets it evict them. A lock that is evicted
+    /// has two holders, until the first one's next renewal.
+    pub fn allow_eviction(self, allows_eviction: bool) -> Self {
+        Self {
+            allows_eviction,
+            ..self
+        }
+    }
+
     /// Runs one command.
     pub async fn command(&self, command: &[&str]) -> Result<Value> {
-        let reply = self.post(&[], json(command)).await?;
-        self.result(reply)
+        result(self.send(&[command]).await?.remove(0))
     }
 
     /// Runs commands in order, in one request. Others' commands may come between them.
     pub async fn pipeline(&self, commands: &[&[&str]]) -> Result<Vec<Result<Value>>> {
-        self.several("pipeline", commands).await
+        Ok(self.send(commands).await?.into_iter().map(result).collect())
     }
 
     /// Runs commands with nothing between them. One that fails does not undo the others.
     pub async fn transaction(&self, commands: &[&[&str]]) -> Result<Vec<Result<Value>>> {
-        self.several("multi-exec", commands).await
+        let replies = self.within_timeout(self.transport.transaction(commands));
+        Ok(replies.await?.into_iter().map(result).collect())
     }
 
-    pub(crate) fn url(&self) -> &str {
-        self.endpoint.url()
+    /// Subscribes to a channel. The stream ends with the connection; dropping it unsubscribes.
+    pub async fn subscribe(&self, channel: &str) -> Result<BoxStream<'static, Event>> {
+        self.within_timeout(self.transport.subscribe(channel)).await
+    }
+
+    pub(crate) fn address(&self) -> &str {
+        self.transport.address()
     }
 
     pub(crate) fn runtime(&self) -> &Arc<dyn Runtime> {
@@ -129,69 +170,72 @@ impl Redis {
     }
 
     pub(crate) fn lock_key(&self, name: &str) -> String {
-        format!("{}{name}", self.prefix)
+        [&self.prefix, name].concat()
     }
 
-    async fn several(&self, path: &str, commands: &[&[&str]]) -> Result<Vec<Result<Value>>> {
-        match self.post(&[path], json(commands)).await? {
-            Value::Array(replies) => Ok(replies.into_iter().map(|r| self.result(r)).collect()),
-            other => Err(Error::unreadable(self.result(other)?)),
+    pub(crate) fn is_eviction_check_due(&self) -> bool {
+        !self.allows_eviction && self.runtime.now_ms() >= self.next_eviction_check_ms.load(Relaxed)
+    }
+
+    pub(crate) fn note_eviction_check(&self) {
+        let next_ms = self.runtime.now_ms() + EVICTION_CHECK_MS;
+        self.next_eviction_check_ms.store(next_ms, Relaxed);
+    }
+
+    /// Gives exactly one reply for each command.
+    async fn send(&self, commands: &[&[&str]]) -> Result<Vec<Reply>> {
+        let replies = self.within_timeout(self.transport.send(commands)).await?;
+        if replies.len() != commands.len() {
+            return Err(Error::unreadable("it does not answer each command"));
         }
+        Ok(replies)
     }
 
-    fn request(&self, path: &[&str], body: String) -> Request {
-        let mut request = self.endpoint.request(path, body);
-        let sync_token = lock(&self.sync_token).clone();
-        request
-            .headers
-            .extend(sync_token.map(|token| (SYNC_TOKEN_HEADER, token)));
-        request
-    }
-
-    async fn within_timeout<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
+    async fn within_timeout<T>(&self, call: BoxFuture<'_, Result<T>>) -> Result<T> {
         let reply = self.runtime.timeout(self.timeout_ms, call).await;
-        let reply = reply.unwrap_or_else(|| Err(Error::unanswered(self.timeout_ms)));
-        reply.map_err(|error| self.endpoint.unreachable(error))
-    }
-
-    /// The reply's JSON, which may still hold a command's error.
-    async fn post(&self, path: &[&str], body: String) -> Result<Value> {
-        let request = self.request(path, body);
-        let response = self.within_timeout(self.http.post(request)).await?;
-        if response.sync_token.is_some() {
-            *lock(&self.sync_token) = response.sync_token;
-        }
-        let is_reply = |json: &Value| {
-            json.is_array() || json.get("result").is_some() || json.get("error").is_some()
-        };
-        match (response.status, serde_json::from_str(&response.body)) {
-            (200 | 400, Ok(json)) if is_reply(&json) => Ok(json),
-            (200, _) => Err(Error::new(
-                ErrorKind::Unavailable,
-                format!("{} does not speak Redis's REST protocol", self.url()),
-            )),
-            (status, _) => Err(self.endpoint.refusal(status, &response.body)),
-        }
-    }
-
-    fn result(&self, mut reply: Value) -> Result<Value> {
-        let Some(error) = reply["error"].as_str() else {
-            let result = reply.get_mut("result").map(Value::take);
-            return result.ok_or_else(|| Error::unreadable("it has no result"));
-        };
-        let message = format!("Redis answered: {}", self.endpoint.redact(error));
-        let begins = |starts: &[&str]| starts.iter().any(|start| error.starts_with(start));
-        Err(if begins(&PASSING_ERRORS) {
-            Error::outage(message)
-        } else if begins(&SERVER_ERRORS) {
-            Error::new(ErrorKind::Unavailable, message)
-        } else {
-            Error::invalid(message)
+        reply.unwrap_or_else(|| {
+            let with_address = |cause: &str| format!("no answer from {}: {cause}", self.address());
+            Err(Error::unanswered(self.timeout_ms).reworded(with_address))
         })
     }
 }
 
-/// A command, or a list of them, as a request's body.
-fn json(words: &[impl serde::Serialize]) -> String {
-    serde_json::to_string(words).unwrap_or_default()
+fn result(reply: Reply) -> Result<Value> {
+    reply.map_err(|said| errors::classify(&said))
+}
+
+/// The URL and the token come from one pair, so that no token goes to another database's address.
+#[cfg(feature = "reqwest")]
+fn rest_variables(variable: impl Fn(&str) -> Option<String>) -> Result<(String, String)> {
+    let read = |name: &str| variable(name).filter(|value| !value.is_empty());
+    for start in ["UPSTASH_REDIS_REST", "KV_REST_API"] {
+        if let Some(url) = read(&format!("{start}_URL")) {
+            let name = format!("{start}_TOKEN");
+            let token = read(&name).ok_or_else(|| Error::invalid(format!("{name} is not set")))?;
+            return Ok((url, token));
+        }
+    }
+    let message = "UPSTASH_REDIS_REST_URL is not set, nor is KV_REST_API_URL";
+    Err(Error::invalid(message))
+}
+
+#[cfg(all(test, feature = "reqwest"))]
+mod tests {
+    #[test]
+    fn the_url_and_the_token_come_from_one_pair() {
+        let read = |set: &str| {
+            let variable = |name: &str| set.contains(name).then(|| name.to_owned());
+            let pair = super::rest_variables(variable);
+            pair.map_or_else(|error| error.to_string(), |(url, token)| url + " " + &token)
+        };
+        let upstash = "UPSTASH_REDIS_REST_URL UPSTASH_REDIS_REST_TOKEN";
+        let vercel = "KV_REST_API_URL KV_REST_API_TOKEN";
+        assert_eq!(read(&format!("{vercel} {upstash}")), upstash);
+        assert_eq!(read(&format!("{vercel} UPSTASH_REDIS_REST_TOKEN")), vercel);
+        assert_eq!(
+            read(&format!("{vercel} UPSTASH_REDIS_REST_URL")),
+            "UPSTASH_REDIS_REST_TOKEN is not set"
+        );
+        assert!(read("").contains("KV_REST_API_URL"));
+    }
 }

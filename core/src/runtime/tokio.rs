@@ -1,7 +1,8 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::{CLOCK, Runtime, system_random};
+use super::Runtime;
+use super::clock::CLOCK;
 use crate::platform::BoxFuture;
 
 static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -17,12 +18,16 @@ impl Runtime for System {
         )
     }
 
+    fn ahead_ms(&self) -> u64 {
+        CLOCK.ahead_ms()
+    }
+
     fn sleep(&self, ms: u64) -> BoxFuture<'static, ()> {
         Box::pin(tokio::time::sleep(Duration::from_millis(ms)))
     }
 
     fn random(&self) -> u64 {
-        system_random()
+        getrandom::u64().expect("the host provides randomness")
     }
 
     fn spawn(&self, task: BoxFuture<'static, ()>) {

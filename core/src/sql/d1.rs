@@ -2,19 +2,26 @@
 
 use js_sys::{Array, Object, Promise, Reflect};
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::JsFuture;
 
 use super::{Dialect, Row, Rows, Sql, SqlError, SqlErrorKind, Statement, Value};
 use crate::platform::BoxFuture;
+use crate::runtime::settled;
 
 /// D1 passes integers as JavaScript numbers, which are exact up to here.
 const MAX_EXACT: u64 = (1 << 53) - 1;
 
 /// D1 tells its errors apart only by their wording. Each of these means that nothing was written.
-const REFUSALS: [(&str, SqlErrorKind); 7] = [
+const REFUSALS: [(&str, SqlErrorKind); 12] = [
     ("UNIQUE constraint failed", SqlErrorKind::Unique),
     ("NOT NULL constraint failed", SqlErrorKind::NotNull),
     ("SQLITE_BUSY", SqlErrorKind::Unavailable),
+    ("SQLITE_FULL", SqlErrorKind::Unavailable),
+    ("SQLITE_READONLY", SqlErrorKind::Unavailable),
+    ("maximum DB size", SqlErrorKind::Unavailable),
+    // The account's daily rows, or its storage.
+    ("exceeded D1's", SqlErrorKind::Unavailable),
+    // An export or an import.
+    ("long-running", SqlErrorKind::Unavailable),
     ("SQLITE_", SqlErrorKind::Other),
     ("D1 DB is overloaded", SqlErrorKind::Unavailable),
     ("Too many API requests", SqlErrorKind::Unavailable),
@@ -83,7 +90,7 @@ impl Sql for D1 {
             let sent = self
                 .send(statements)
                 .map_err(|thrown| other(message(&thrown)))?;
-            let reply = JsFuture::from(sent)
+            let reply = settled(sent)
                 .await
                 .map_err(|thrown| classify(message(&thrown), unexplained))?;
             decode_batch(&reply, statements.len()).ok_or_else(|| {

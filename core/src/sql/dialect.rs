@@ -14,6 +14,7 @@ pub enum Dialect {
 impl Dialect {
     /// An expression for the database's clock in epoch milliseconds. It is read when the statement
     /// runs, not when its transaction began.
+    #[doc(hidden)]
     pub fn now_ms(self) -> &'static str {
         match self {
             Self::Sqlite => "CAST(ROUND((julianday('now') - 2440587.5) * 86400000) AS INTEGER)",
@@ -27,6 +28,7 @@ impl Dialect {
     /// In `assignments`, write the stored value as `table.column` and the offered one with
     /// [`inserted`](Self::inserted). MySQL assigns from left to right, so a later assignment sees
     /// an earlier one's result.
+    #[doc(hidden)]
     pub fn on_conflict(self, key: &str, assignments: &str) -> String {
         match self {
             Self::Mysql => format!("ON DUPLICATE KEY UPDATE {assignments}"),
@@ -35,6 +37,7 @@ impl Dialect {
     }
 
     /// The clause that makes an `INSERT` skip a row which exists. `column` is any of its columns.
+    #[doc(hidden)]
     pub fn on_conflict_ignore(self, column: &str) -> String {
         match self {
             // INSERT IGNORE would swallow every other error too.
@@ -44,6 +47,7 @@ impl Dialect {
     }
 
     /// In an upsert, the value that the `INSERT` offered for `column`.
+    #[doc(hidden)]
     pub fn inserted(self, column: &str) -> String {
         match self {
             Self::Mysql => format!("VALUES({column})"),
@@ -52,6 +56,7 @@ impl Dialect {
     }
 
     /// An expression that joins text expressions.
+    #[doc(hidden)]
     pub fn concat(self, parts: &[&str]) -> String {
         match self {
             Self::Mysql => format!("CONCAT({})", parts.join(", ")),

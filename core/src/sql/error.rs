@@ -11,11 +11,11 @@ pub enum SqlErrorKind {
     Deadlock,
     /// A row lock or named lock was not granted in time.
     LockTimeout,
-    /// The database could not be reached, or turned the connection away.
+    /// The database could not be reached, or it or its pool is in no state to serve.
     Unavailable,
     /// The commit was sent, and no answer showed what became of it.
     OutcomeUnknown,
-    /// Anything else, such as bad SQL, a missing table or a bad URL.
+    /// The request is at fault, as with bad SQL, a missing table or a bad URL.
     Other,
 }
 
@@ -42,6 +42,7 @@ impl SqlError {
     }
 
     /// Whether a unique or `NOT NULL` constraint refused the batch.
+    #[doc(hidden)]
     pub fn is_constraint(&self) -> bool {
         matches!(self.kind, SqlErrorKind::Unique | SqlErrorKind::NotNull)
     }

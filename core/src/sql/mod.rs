@@ -40,7 +40,8 @@ pub trait Sql: MaybeSend + MaybeSync {
     /// Runs all of `statements` or none, and returns one [`Rows`] for each.
     ///
     /// A batch of reads sees one snapshot. A batch with a write runs at `READ COMMITTED` and sees
-    /// its own writes.
+    /// its own writes. On MySQL behind a pool, the server's default level applies to both: under
+    /// `READ COMMITTED`, each read has a snapshot of its own.
     fn batch<'a>(
         &'a self,
         statements: &'a [Statement],
@@ -50,6 +51,7 @@ pub trait Sql: MaybeSend + MaybeSync {
     ///
     /// It may be committed before its replies are seen, so that no lock is held while they travel.
     /// A write can then stand though another statement failed, which is `OutcomeUnknown`.
+    #[doc(hidden)]
     fn batch_on_row<'a>(
         &'a self,
         _row: &'a str,

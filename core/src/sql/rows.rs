@@ -1,5 +1,7 @@
 //! What a database sends back.
 
+use serde::{Deserialize, Serialize};
+
 use super::{SqlError, SqlErrorKind, Value};
 
 /// The result of one statement. It dereferences to its rows.
@@ -20,7 +22,7 @@ impl std::ops::Deref for Rows {
 }
 
 /// One row, read by position. On D1 its columns need distinct names that are not numbers.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Row(pub Vec<Value>);
 
 impl Row {

@@ -1,7 +1,10 @@
 //! What is sent to a database.
 
+use serde::{Deserialize, Serialize};
+
 /// A parameter, or a cell of a result.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(untagged)]
 pub enum Value {
     /// SQL's `NULL`.
     Null,
@@ -44,7 +47,7 @@ impl<T: Into<Value>> From<Option<T>> for Value {
 /// One SQL statement and its parameters.
 ///
 /// In every dialect each `?` is a placeholder, so a literal question mark has to be bound.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Statement {
     /// The SQL, with a `?` for each parameter.
     pub sql: String,
@@ -81,6 +84,7 @@ impl Statement {
 
     /// Adds the next several parameters.
     #[must_use]
+    #[doc(hidden)]
     pub fn bind_all(mut self, values: impl IntoIterator<Item = impl Into<Value>>) -> Self {
         self.params.extend(values.into_iter().map(Into::into));
         self
@@ -88,6 +92,7 @@ impl Statement {
 }
 
 /// `?, ?, ?` for a `count` of 3.
+#[doc(hidden)]
 pub fn placeholders(count: usize) -> String {
     vec!["?"; count].join(", ")
 }

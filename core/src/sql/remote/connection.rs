@@ -1,6 +1,9 @@
 //! Transactions over one driver, and what each failure means.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::driver::{Access, Driver, Failure, LockKey, unavailable};
 use super::turn::excuse_refused_turn;
@@ -21,6 +24,9 @@ const ROW_WAIT_IN_TURN_MS: u64 = 1_000;
 /// dropped future closes the socket. The same goes for a transaction that is left open.
 pub(super) struct Connection {
     driver: Option<Box<dyn Driver>>,
+    holds_named_locks: bool,
+    /// While a [`Pool`](super::Pool) has lent it out, its place there.
+    pub place: Option<OwnedSemaphorePermit>,
     runtime: Arc<dyn Runtime>,
 }
 
@@ -33,8 +39,8 @@ struct Busy<'a> {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Last {
-    /// The last statement is a `COMMIT` of writes.
-    Commit,
+    /// The script ends a transaction of writes, with the `COMMIT` at this index.
+    Commit(usize),
     Other,
 }
 
@@ -42,16 +48,15 @@ impl Connection {
     pub fn closed(runtime: Arc<dyn Runtime>) -> Self {
         Self {
             driver: None,
+            holds_named_locks: false,
+            place: None,
             runtime,
         }
     }
 
     /// Moves the connection out, leaving a closed one.
     pub fn take(&mut self) -> Self {
-        Self {
-            driver: self.driver.take(),
-            runtime: self.runtime.clone(),
-        }
+        std::mem::replace(self, Self::closed(self.runtime.clone()))
     }
 
     pub fn is_open(&mut self) -> bool {
@@ -103,7 +108,7 @@ impl Connection {
         } else {
             Access::Snapshot
         };
-        let mut script = busy.driver.begin(access, wait_ms);
+        let (busy, mut script) = busy.begin(access).await?;
         let preamble = script.len();
         script.extend_from_slice(statements);
         Ok(busy.commit(script, access).await?.split_off(preamble))
@@ -124,14 +129,15 @@ impl Connection {
         let own = script.len()..script.len() + statements.len();
         script.extend_from_slice(statements);
         // After the commit, a pool that nobody declared might send the unlock to another connection.
-        script.extend([busy.driver.unlock(turn), Statement::read("COMMIT")]);
+        script.push(busy.driver.unlock(turn));
+        script.extend(busy.ending("COMMIT"));
         let is_only_write = |index| own.clone().filter(|at| script[*at].writes).eq([index]);
         let exchanged = busy.exchange(&script).await;
         let outcome = match excuse_refused_turn(exchanged, &own) {
             Ok(mut results) => Ok(results.drain(own).collect()),
             Err(Failure::Refused { index, error, .. }) if is_only_write(index) => Err(error),
             Err(Failure::Refused { error, .. }) => return Err(unconfirmed(error)),
-            Err(Failure::Broken(cause)) => return Err(cut(&cause, Last::Commit)),
+            Err(Failure::Broken(cause)) => return Err(in_doubt(&cause)),
         };
         busy.done();
         outcome
@@ -144,7 +150,7 @@ impl Connection {
         wait_ms: u64,
     ) -> Result<Vec<Rows>, SqlError> {
         let busy = self.busy(statements, wait_ms)?;
-        let preamble = busy.driver.begin(Access::Write, wait_ms);
+        let (busy, preamble) = busy.begin(Access::Write).await?;
         busy.wait_for_locks(preamble, statements, None).await
     }
 
@@ -173,20 +179,37 @@ impl Connection {
             .await
     }
 
-    /// Runs one statement that waits for a lock of the session's, in a transaction of its own.
-    pub async fn wait_for(
-        &mut self,
-        select: Statement,
-        wait_ms: u64,
-    ) -> Result<Vec<Rows>, SqlError> {
+    /// Rolls the open transaction back.
+    pub async fn rollback(&mut self, wait_ms: u64) -> Result<(), SqlError> {
         let busy = self.busy(&[], wait_ms)?;
+        let script = busy.ending("ROLLBACK");
+        busy.run(&script, Last::Other).await?.0.done();
+        Ok(())
+    }
+
+    /// Waits for a named lock, in a transaction of its own. The rows say whether it was granted.
+    pub async fn lock(&mut self, key: &LockKey, wait_ms: u64) -> Result<Vec<Rows>, SqlError> {
+        self.holds_named_locks = true;
+        let busy = self.busy(&[], wait_ms)?;
+        let select = busy.driver.lock(key, wait_ms);
         let preamble = busy.driver.begin(Access::Write, wait_ms);
         busy.wait_for_locks(preamble, &[select], Some(Statement::read("COMMIT")))
             .await
     }
 
-    pub fn driver(&self) -> Result<&dyn Driver, SqlError> {
-        self.driver.as_deref().ok_or_else(gone)
+    /// Frees all of its named locks. The rows say whether each was held.
+    pub async fn unlock(
+        &mut self,
+        keys: &BTreeSet<LockKey>,
+        wait_ms: u64,
+    ) -> Result<Vec<Rows>, SqlError> {
+        self.holds_named_locks = false;
+        let driver = self.driver.as_deref().ok_or_else(gone)?;
+        let unlocks = keys.iter().map(|key| driver.unlock(key));
+        let script = Vec::from_iter(unlocks.chain(driver.lift_idle_limit()));
+        let mut results = self.run(&script, wait_ms).await?;
+        results.truncate(keys.len());
+        Ok(results)
     }
 
     fn busy(&mut self, statements: &[Statement], wait_ms: u64) -> Result<Busy<'_>, SqlError> {
@@ -206,6 +229,22 @@ impl Connection {
 impl Busy<'_> {
     fn done(self) {
         self.home.driver = Some(self.driver);
+    }
+
+    /// Starts a transaction, and returns those of its opening statements that can travel with the
+    /// caller's own.
+    async fn begin(mut self, access: Access) -> Result<(Self, Vec<Statement>), SqlError> {
+        let mut preamble = self.driver.begin(access, self.wait_ms);
+        if self.driver.awaits_begin(access) {
+            (self, _) = self.run(&[preamble.remove(0)], Last::Other).await?;
+        }
+        Ok((self, preamble))
+    }
+
+    /// `COMMIT` or `ROLLBACK`, and what must follow it in a transaction that writes.
+    fn ending(&self, verb: &str) -> Vec<Statement> {
+        let lift = (self.driver.lift_idle_limit()).filter(|_| !self.home.holds_named_locks);
+        [Statement::read(verb)].into_iter().chain(lift).collect()
     }
 
     async fn wait_for_locks(
@@ -236,20 +275,22 @@ impl Busy<'_> {
         mut script: Vec<Statement>,
         access: Access,
     ) -> Result<Vec<Rows>, SqlError> {
-        let mut results = Vec::new();
+        let (mut results, count) = (Vec::new(), script.len());
         let mut last = Last::Other;
         if access == Access::Write {
-            last = Last::Commit;
-            // MySQL carries on after a refused statement, and would commit the rest.
+            // A COMMIT that was sent unseen would apply the statements that were not refused.
             if !self.driver.refusal_aborts() {
                 (self, results) = self.run(&std::mem::take(&mut script), Last::Other).await?;
             }
+            last = Last::Commit(script.len());
+            script.extend(self.ending("COMMIT"));
+        } else {
+            script.push(Statement::read("COMMIT"));
         }
-        script.push(Statement::read("COMMIT"));
         let (busy, rest) = self.run(&script, last).await?;
         busy.done();
         results.extend(rest);
-        results.pop();
+        results.truncate(count);
         Ok(results)
     }
 
@@ -261,16 +302,21 @@ impl Busy<'_> {
     ) -> Result<(Self, Vec<Rows>), SqlError> {
         match self.exchange(script).await {
             Ok(results) => Ok((self, results)),
-            Err(Failure::Broken(cause)) => Err(cut(&cause, last)),
+            Err(Failure::Broken(cause)) if last != Last::Other => Err(in_doubt(&cause)),
+            Err(Failure::Broken(cause)) => Err(unavailable(format!(
+                "the connection to the database failed: {cause}"
+            ))),
             Err(Failure::Refused { index, error, .. }) => {
                 let explained = error.is_constraint() || error.kind == SqlErrorKind::Deadlock;
-                if last == Last::Commit && index + 1 == script.len() && !explained {
+                if matches!(last, Last::Commit(at) if index >= at) && !explained {
                     return Err(unconfirmed(error));
                 }
+                // After a failover, only a new connection finds the new primary.
+                if error.kind == SqlErrorKind::Unavailable {
+                    return Err(error);
+                }
                 // A COMMIT that followed the refusal has rolled back already.
-                if last == Last::Commit
-                    || self.exchange(&[Statement::read("ROLLBACK")]).await.is_ok()
-                {
+                if last != Last::Other || self.exchange(&self.ending("ROLLBACK")).await.is_ok() {
                     self.done();
                 }
                 Err(error)
@@ -314,21 +360,18 @@ fn check_params(statement: &Statement) -> Result<(), SqlError> {
     Err(SqlError::new(SqlErrorKind::Other, message))
 }
 
-fn cut(cause: &str, last: Last) -> SqlError {
-    match last {
-        Last::Commit => SqlError::new(
-            SqlErrorKind::OutcomeUnknown,
-            format!("the commit was sent and not confirmed: {cause}"),
-        ),
-        Last::Other => unavailable(format!("the connection to the database failed: {cause}")),
-    }
+fn in_doubt(cause: &str) -> SqlError {
+    SqlError::new(
+        SqlErrorKind::OutcomeUnknown,
+        format!("the commit was sent and not confirmed: {cause}"),
+    )
 }
 
 /// A refusal that does not show that the commit failed.
 fn unconfirmed(error: SqlError) -> SqlError {
     SqlError {
         code: error.code,
-        ..cut(&error.message, Last::Commit)
+        ..in_doubt(&error.message)
     }
 }
 

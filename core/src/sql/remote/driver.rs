@@ -8,7 +8,7 @@ use crate::sql::{Rows, SqlError, SqlErrorKind, Statement, Value};
 /// A connection that is logged in.
 pub(super) trait Driver: MaybeSend {
     /// Runs `statements` in order, in as few round trips as it can. Those after a refused one may
-    /// still be run, but never outside a transaction.
+    /// still be run.
     fn run<'a>(&'a mut self, statements: &'a [Statement]) -> BoxFuture<'a, Outcome>;
 
     /// Whether the server has hung up, as far as can be told without waiting.
@@ -20,18 +20,36 @@ pub(super) trait Driver: MaybeSend {
     /// Whether a refused statement dooms its transaction, so that `COMMIT` can be sent unseen.
     fn refusal_aborts(&self) -> bool;
 
-    /// What starts a transaction in which a wait for a lock lasts at most `wait_ms`.
+    /// Whether the first statement of [`begin`](Self::begin) must be seen to succeed before more
+    /// are sent, because they would otherwise run outside a transaction.
+    fn awaits_begin(&self, access: Access) -> bool;
+
+    /// What starts a transaction in which a wait for a lock lasts at most `wait_ms`. If it writes,
+    /// the server hangs up on a client that is silent for [`idle_limit_ms`].
     fn begin(&self, access: Access, wait_ms: u64) -> Vec<Statement>;
+
+    /// What lets a connection that holds no lock be silent again, if the limit outlives its
+    /// transaction.
+    fn lift_idle_limit(&self) -> Option<Statement>;
 
     /// A locking `SELECT` that is cut off after `wait_ms` in all, however many locks it waits for.
     fn bounded(&self, select: &Statement, wait_ms: u64) -> Bounded;
 
-    /// Selects 1 once the named lock is held.
+    /// Selects 1 once the named lock is held. The idle limit then applies between transactions too.
     fn lock(&self, key: &LockKey, wait_ms: u64) -> Statement;
 
     /// Selects 1 if the named lock was held, and frees it.
     fn unlock(&self, key: &LockKey) -> Statement;
 }
+
+/// How long the holder of a lock may be silent before the server ends its connection, which frees
+/// the lock: all the time that it has left, and 5 s for the work and the commit.
+pub(super) fn idle_limit_ms(wait_ms: u64) -> u64 {
+    wait_ms.saturating_add(5_000).min(MAX_LIMIT_MS)
+}
+
+/// Both servers keep their time limits in 32 bits.
+pub(super) const MAX_LIMIT_MS: u64 = i32::MAX as u64;
 
 /// The hash of a lock's name.
 pub(super) type LockKey = [u8; 20];
@@ -65,7 +83,7 @@ pub(super) fn outcome(replies: impl IntoIterator<Item = Reply>) -> Outcome {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Access {
-    /// Reads only, all from one snapshot.
+    /// Reads only, at `REPEATABLE READ`.
     Snapshot,
     /// Reads and writes, at `READ COMMITTED`.
     Write,
@@ -94,6 +112,17 @@ impl Failure {
     pub fn broken(cause: impl Display) -> Self {
         Self::Broken(cause.to_string())
     }
+}
+
+/// Whether a class of SQLSTATE blames a statement or its data. Any other, a pool's own included,
+/// would meet the next statement too.
+pub(super) fn is_statements_fault(class: &str) -> bool {
+    // Truncation, an unsupported feature, cardinality, data, constraints, syntax and access, check
+    // options, size limits, and what a trigger raises.
+    [
+        "01", "0A", "21", "22", "23", "42", "44", "54", "09", "27", "45", "P0",
+    ]
+    .contains(&class)
 }
 
 pub(super) fn unavailable(cause: impl Display) -> SqlError {

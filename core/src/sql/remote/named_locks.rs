@@ -23,6 +23,7 @@ pub struct NamedLocks<'a> {
 
 impl Session {
     /// Takes all of the named locks or none, in an order that every caller shares.
+    #[doc(hidden)]
     pub async fn lock(&self, names: &[impl AsRef<str>]) -> Result<NamedLocks<'_>, SqlError> {
         if let Some(obstacle) = self.server().named_lock_obstacle() {
             return Err(SqlError::new(SqlErrorKind::Other, obstacle));
@@ -52,11 +53,7 @@ impl NamedLocks<'_> {
     /// Releases the locks, and fails if the server says that one was not held.
     pub async fn release(self) -> Result<(), SqlError> {
         let mut connection = self.connection.into_inner();
-        let unlocks: Vec<_> = {
-            let driver = connection.driver()?;
-            self.keys.iter().map(|key| driver.unlock(key)).collect()
-        };
-        let results = connection.run(&unlocks, self.session.wait_ms()).await?;
+        let results = (connection.unlock(&self.keys, self.session.wait_ms())).await?;
         if !results.iter().all(says_yes) {
             return Err(unavailable(
                 "a named lock was no longer held at its release: is the connection pooled?",
@@ -84,13 +81,7 @@ impl Sql for NamedLocks<'_> {
 }
 
 async fn take(connection: &mut Connection, key: &LockKey, wait_ms: u64) -> Result<(), SqlError> {
-    let select = connection.driver()?.lock(key, wait_ms);
-    if connection
-        .wait_for(select, wait_ms)
-        .await?
-        .iter()
-        .all(says_yes)
-    {
+    if connection.lock(key, wait_ms).await?.iter().all(says_yes) {
         return Ok(());
     }
     let message = format!("a named lock was not granted in {wait_ms} ms");

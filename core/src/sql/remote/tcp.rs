@@ -9,8 +9,11 @@ use tokio::net::TcpStream;
 
 use super::{Connector, Server, Socket};
 use crate::platform::BoxFuture;
+#[cfg(feature = "tls")]
+use crate::tls;
 
-/// Connects over TCP. TLS needs the `tls` feature, and trusts what the operating system trusts.
+/// Connects over TCP. TLS needs the `tls` feature, and trusts the URL's `sslrootcert`, or else what
+/// the operating system trusts.
 #[derive(Clone, Default)]
 pub struct TcpConnector {
     #[cfg(feature = "tls")]
@@ -28,6 +31,16 @@ impl TcpConnector {
     pub fn trusting(pem: &str) -> io::Result<Self> {
         tls::Trust::only(pem).map(|trust| Self { trust })
     }
+
+    #[cfg(feature = "tls")]
+    fn trust_for(&self, server: &Server) -> io::Result<tls::Trust> {
+        let Some(path) = server.root_certificates() else {
+            return Ok(self.trust.clone());
+        };
+        std::fs::read_to_string(path)
+            .and_then(|pem| tls::Trust::only(&pem))
+            .map_err(|cause| io::Error::other(format!("sslrootcert {path}: {cause}")))
+    }
 }
 
 impl Connector for TcpConnector {
@@ -38,7 +51,7 @@ impl Connector for TcpConnector {
             Ok(Box::new(Plain {
                 stream,
                 #[cfg(feature = "tls")]
-                peer: (server.host.clone(), self.trust.clone()),
+                peer: (server.host.clone(), self.trust_for(server)?),
             }) as Box<dyn Socket>)
         })
     }
@@ -55,7 +68,8 @@ impl Socket for Plain {
     #[cfg(feature = "tls")]
     fn start_tls(self: Box<Self>) -> BoxFuture<'static, io::Result<Box<dyn Socket>>> {
         let (host, trust) = self.peer;
-        Box::pin(trust.upgrade(self.stream, host))
+        let upgraded = trust.upgrade(self.stream, host);
+        Box::pin(async { Ok(Box::new(upgraded.await?) as Box<dyn Socket>) })
     }
 
     #[cfg(not(feature = "tls"))]
@@ -93,66 +107,8 @@ impl AsyncWrite for Plain {
 }
 
 #[cfg(feature = "tls")]
-mod tls {
-    use std::io;
-    use std::sync::{Arc, OnceLock};
-
-    use rustls_platform_verifier::BuilderVerifierExt;
-    use tokio::net::TcpStream;
-    use tokio_rustls::client::TlsStream;
-    use tokio_rustls::rustls::pki_types::pem::PemObject;
-    use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
-    use tokio_rustls::rustls::{self, ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
-
-    use super::{BoxFuture, Socket};
-
-    /// The system's authorities are slow to load, so that is done once, and only if needed.
-    #[derive(Clone, Default)]
-    pub struct Trust(Arc<OnceLock<Result<Arc<ClientConfig>, rustls::Error>>>);
-
-    impl Trust {
-        pub fn only(pem: &str) -> io::Result<Self> {
-            let mut roots = RootCertStore::empty();
-            for certificate in CertificateDer::pem_slice_iter(pem.as_bytes()) {
-                roots
-                    .add(certificate.map_err(io::Error::other)?)
-                    .map_err(io::Error::other)?;
-            }
-            if roots.is_empty() {
-                return Err(io::Error::other("the PEM text holds no certificate"));
-            }
-            let config = builder().map(|builder| {
-                Arc::new(builder.with_root_certificates(roots).with_no_client_auth())
-            });
-            Ok(Self(Arc::new(config.into())))
-        }
-
-        pub async fn upgrade(self, stream: TcpStream, host: String) -> io::Result<Box<dyn Socket>> {
-            let system = || {
-                Ok(Arc::new(
-                    builder()?.with_platform_verifier()?.with_no_client_auth(),
-                ))
-            };
-            let config = self
-                .0
-                .get_or_init(system)
-                .clone()
-                .map_err(io::Error::other)?;
-            let name = ServerName::try_from(host).map_err(io::Error::other)?;
-            let connector = tokio_rustls::TlsConnector::from(config);
-            Ok(Box::new(connector.connect(name, stream).await?))
-        }
-    }
-
-    /// The provider is named, since the process may have two and no default.
-    fn builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, rustls::Error> {
-        ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()
-    }
-
-    impl Socket for TlsStream<TcpStream> {
-        fn start_tls(self: Box<Self>) -> BoxFuture<'static, io::Result<Box<dyn Socket>>> {
-            Box::pin(async { Ok(self as Box<dyn Socket>) })
-        }
+impl Socket for tokio_rustls::client::TlsStream<TcpStream> {
+    fn start_tls(self: Box<Self>) -> BoxFuture<'static, io::Result<Box<dyn Socket>>> {
+        Box::pin(async { Ok(self as Box<dyn Socket>) })
     }
 }

@@ -19,6 +19,7 @@ pub struct Transaction<'a> {
 
 impl Session {
     /// Starts a transaction with `statements`, typically one `SELECT ... FOR UPDATE`.
+    #[doc(hidden)]
     pub async fn begin(
         &self,
         statements: &[Statement],
@@ -55,13 +56,8 @@ impl Transaction<'_> {
     /// Rolls back, unless the transaction has ended already.
     pub async fn rollback(self) {
         let mut connection = self.connection.into_inner();
-        let rollback = [Statement::read("ROLLBACK")];
         // If this fails the connection is dropped, which rolls back too.
-        if connection
-            .run(&rollback, self.session.wait_ms())
-            .await
-            .is_ok()
-        {
+        if connection.rollback(self.session.wait_ms()).await.is_ok() {
             self.session.take_back(connection).await;
         }
     }

@@ -13,7 +13,9 @@ pub(super) fn excuse_refused_turn(exchanged: Outcome, own: &Range<usize>) -> Out
             index,
             error,
             mut later,
-        }) if index + 1 == own.start && error.kind == SqlErrorKind::Other => {
+        }) if index + 1 == own.start
+            && matches!(error.kind, SqlErrorKind::Other | SqlErrorKind::Unavailable) =>
+        {
             if let Some(unlock) = later.get_mut(own.len())
                 && unlock.as_ref().is_err_and(|other| other.code == error.code)
             {

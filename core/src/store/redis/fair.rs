@@ -1,22 +1,18 @@
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use super::{optional, run, unexpected_shape, wakeups};
+use super::names::scan;
+use super::subscriptions::Subscriptions;
+use super::{number, numbers, optional, queue_key, run_each, unexpected_shape, words};
+use crate::Result;
+use crate::limits::MOST_OPERATIONS;
 use crate::platform::{BoxFuture, BoxStream};
-use crate::queue::{
-    FENCE_MEMORY_MS, MOST_TOMBSTONES, MOST_WAITERS, OVERDUE_MS, Operation, Outcome,
-    SHORT_TOMBSTONE_MS, SILENCE_MS,
-};
-use crate::redis::{Redis, Script, Subscriptions};
-use crate::store::{Attempt, Hint, Holder, QueueHost, Status, Wakeup, Waking};
-use crate::{Error, Mode, Result};
+use crate::queue::{NamedOperation, Operation, Outcome, holder_of_record};
+use crate::redis::{Redis, Script, ScriptCall, Value};
+use crate::store::{Attempt, Hint, QueueHost, Status, Wakeup, Waking};
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
-    Script::new(format!(
-        "local SILENCE_MS, OVERDUE_MS, FENCE_MEMORY_MS = {SILENCE_MS}, {OVERDUE_MS}, {FENCE_MEMORY_MS}\n\
-         local SHORT_TOMBSTONE_MS, MOST_TOMBSTONES = {SHORT_TOMBSTONE_MS}, {MOST_TOMBSTONES}\n\
-         local MOST_WAITERS = {MOST_WAITERS}\n{}",
-        include_str!("fair.lua")
-    ))
+    let definitions = concat!(include_str!("uncontended.lua"), include_str!("records.lua"));
+    super::script(definitions, include_str!("fair.lua"))
 });
 
 /// The queue lock on Redis, and the one to choose by default. A release hands the lock to the
@@ -32,51 +28,61 @@ impl Fair {
     /// Keeps each lock under the key `fencepost:queue:NAME`.
     pub fn new(redis: Redis) -> Self {
         Self {
-            subscriptions: Subscriptions::new(redis.clone()),
+            subscriptions: Subscriptions::new(redis.clone(), handoff),
             client_id: OnceLock::new(),
             redis,
         }
     }
 
-    /// Applies an operation, and tells at what time: Redis's, in microseconds since the epoch.
-    pub async fn apply_timed(&self, name: &str, operation: &Operation) -> Result<(Outcome, u64)> {
-        let key = self.redis.lock_key(&format!("fencepost:queue:{name}"));
-        let args = self.arguments(operation)?;
-        let args: Vec<&str> = args.iter().map(String::as_str).collect();
-        let mut reply = run(&self.redis, &SCRIPT, &[&key], &args).await?;
-        let now_us = reply.pop().and_then(optional);
-        let timed = now_us.and_then(|now_us| Some((outcome(operation, &reply, now_us)?, now_us)));
-        timed.ok_or_else(unexpected_shape)
-    }
-
-    fn arguments(&self, operation: &Operation) -> Result<Vec<String>> {
-        let args: &[&dyn ToString] = match operation {
-            Operation::Acquire(bid) => &[
-                &"acquire",
-                &bid.owner,
-                &bid.lease_ms,
-                &bid.capacity,
-                &bid.steal,
-                &bid.enqueue,
-                &self.channel(&bid.owner),
-            ],
+    fn call(&self, named: &NamedOperation, check_eviction: bool) -> ScriptCall {
+        let NamedOperation { name, operation } = named;
+        let mut keys = vec![queue_key(&self.redis, name)];
+        let mut args = match operation {
+            Operation::Acquire(bid) => {
+                keys.push(self.redis.lock_key(name));
+                words(&[
+                    &"acquire",
+                    &bid.owner,
+                    &bid.lease_ms,
+                    &bid.capacity,
+                    &bid.enqueue,
+                    &self.channel(&bid.owner),
+                    &bid.label,
+                    flag(check_eviction),
+                    flag(bid.steal),
+                ])
+            }
             Operation::Renew {
                 owner,
                 fence,
                 lease_ms,
-            } => &[&"renew", owner, fence, lease_ms],
+            } => words(&[&"renew", owner, fence, lease_ms]),
+            Operation::Transfer {
+                owner,
+                successor,
+                fence,
+                lease_ms,
+            } => words(&[&"transfer", owner, successor, fence, lease_ms]),
             Operation::Release {
                 owner,
                 tombstone_ms,
-            } => &[&"release", owner, tombstone_ms],
-            Operation::Inspect => &[&"inspect"],
+                is_resend,
+                used_fence,
+            } => {
+                let used_fence: &dyn ToString = if *used_fence == 0 { &"" } else { used_fence };
+                words(&[
+                    &"release",
+                    owner,
+                    tombstone_ms,
+                    used_fence,
+                    flag(*is_resend),
+                ])
+            }
+            Operation::Inspect => words(&[&"inspect"]),
         };
-        let args: Vec<String> = args.iter().map(|arg| arg.to_string()).collect();
-        // The script separates what it stores by spaces.
-        if args.iter().any(|arg| arg.contains(char::is_whitespace)) {
-            return Err(Error::invalid("an owner must not contain spaces"));
-        }
-        Ok(args)
+        // Every word costs time in the client and in Redis, and the last ones are seldom set.
+        while args.pop_if(|word| word.is_empty()).is_some() {}
+        ScriptCall { keys, args }
     }
 
     /// One channel for the client, or one for each waiter where they cannot share a connection.
@@ -87,7 +93,7 @@ impl Fair {
         } else {
             self.client_id.get_or_init(|| runtime.unique_id())
         };
-        format!("fencepost:wake:{listener}")
+        ["fencepost:wake:", listener].concat()
     }
 }
 
@@ -97,52 +103,91 @@ impl QueueHost for Fair {
     }
 
     fn apply<'a>(&'a self, name: &'a str, operation: Operation) -> BoxFuture<'a, Result<Outcome>> {
-        Box::pin(async move { Ok(self.apply_timed(name, &operation).await?.0) })
+        let name = name.into();
+        let outcomes = self.apply_each(vec![NamedOperation { name, operation }]);
+        Box::pin(async { outcomes.await.remove(0) })
+    }
+
+    fn apply_each(&self, batch: Vec<NamedOperation>) -> BoxFuture<'_, Vec<Result<Outcome>>> {
+        Box::pin(async move {
+            let is_acquire = |it: &NamedOperation| matches!(it.operation, Operation::Acquire(_));
+            let check_eviction = batch.iter().any(is_acquire) && self.redis.is_eviction_check_due();
+            let calls = Vec::from_iter(batch.iter().map(|it| self.call(it, check_eviction)));
+            let replies = run_each(&self.redis, &SCRIPT, &calls).await;
+            if check_eviction && replies.iter().all(Result::is_ok) {
+                self.redis.note_eviction_check();
+            }
+            let read = |(it, reply): (&NamedOperation, Result<Vec<Value>>)| {
+                outcome(&it.operation, &reply?).ok_or_else(unexpected_shape)
+            };
+            batch.iter().zip(replies).map(read).collect()
+        })
+    }
+
+    fn names_in_use<'a>(&'a self, prefix: &'a str) -> Option<BoxFuture<'a, Result<Vec<String>>>> {
+        Some(Box::pin(async move {
+            let mut in_use = Vec::new();
+            for names in scan(&self.redis, prefix).await?.chunks(MOST_OPERATIONS) {
+                let inspect = |name: &String| NamedOperation {
+                    name: name.clone(),
+                    operation: Operation::Inspect,
+                };
+                let outcomes = self.apply_each(names.iter().map(inspect).collect()).await;
+                for (name, outcome) in names.iter().zip(outcomes) {
+                    // An inspect hands a free lock on, so a name that has waiters has a holder.
+                    if matches!(outcome?, Outcome::Status(status) if !status.holders.is_empty()) {
+                        in_use.push(name.clone());
+                    }
+                }
+            }
+            Ok(in_use)
+        }))
     }
 
     fn handoffs(&self, owner: &str) -> Option<BoxStream<'static, Wakeup>> {
-        let start = format!("{owner} ");
-        let read = move |message: &str| {
-            let (fence, expires_at_ms) = message.strip_prefix(&start)?.split_once(' ')?;
-            Some(Wakeup::Granted {
-                fence: fence.parse().ok()?,
-                expires_at_ms: expires_at_ms.parse().ok()?,
-            })
-        };
-        Some(wakeups(&self.subscriptions, self.channel(owner), read))
-    }
-
-    fn disconnect(&self) {
-        self.subscriptions.close();
+        Some(self.subscriptions.listen(self.channel(owner), owner))
     }
 }
 
-fn outcome(operation: &Operation, reply: &[i64], now_us: u64) -> Option<Outcome> {
-    Some(match (operation, reply) {
+fn flag(is_set: bool) -> &'static dyn ToString {
+    if is_set { &"true" } else { &"" }
+}
+
+/// A hand-off is published as its owner, fence and expiry.
+fn handoff(message: &str) -> Option<Wakeup> {
+    let mut numbers = message.split(' ').skip(1).map(|word| word.parse().ok());
+    Some(Wakeup::Granted {
+        fence: numbers.next()??,
+        expires_at_ms: numbers.next()??,
+    })
+}
+
+/// Every reply ends with Redis's time, in microseconds.
+fn outcome(operation: &Operation, reply: &[Value]) -> Option<Outcome> {
+    let (now_us, answer) = reply.split_last()?;
+    let now_ms = optional(number(now_us)?)? / 1000;
+    Some(match (operation, &numbers(answer)[..]) {
         (Operation::Acquire(_), &[1, fence, valid_ms]) => Outcome::Attempt(Attempt::Granted {
             fence: optional(fence),
             valid_ms: optional(valid_ms)?,
         }),
-        (Operation::Acquire(_), &[0, ahead, expires_in_ms]) => {
+        (Operation::Acquire(_), &[0, ahead, expires_in_ms, is_full]) => {
             Outcome::Attempt(Attempt::Wait(Hint {
                 ahead: ahead.try_into().ok(),
                 expires_in_ms: optional(expires_in_ms),
-                store_now_ms: Some(now_us / 1000),
+                store_now_ms: Some(now_ms),
+                is_full: is_full == 1,
+                ..Hint::default()
             }))
         }
-        (Operation::Renew { .. } | Operation::Release { .. }, &[held]) => Outcome::Held(held == 1),
-        (Operation::Inspect, &[waiting, ref holders @ ..]) => Outcome::Status(Status {
-            holders: holders.as_chunks().0.iter().map(holder).collect(),
-            waiting: waiting.try_into().ok(),
-        }),
+        (Operation::Inspect, &[waiting]) => {
+            let holder = |record: &Value| holder_of_record(record.as_str()?, now_ms);
+            Outcome::Status(Status {
+                holders: answer.iter().filter_map(holder).collect(),
+                waiting: waiting.try_into().ok(),
+            })
+        }
+        (_, &[held]) => Outcome::Held(held == 1),
         _ => return None,
     })
-}
-
-fn holder(&[capacity, fence, expires_in_ms]: &[i64; 3]) -> Holder {
-    Holder {
-        mode: Mode::from_capacity(capacity as u32),
-        fence: optional(fence),
-        expires_in_ms: optional(expires_in_ms),
-    }
 }

@@ -1,20 +1,22 @@
 use std::sync::{Arc, LazyLock};
 
-use super::{optional, run, unexpected_shape, wakeups};
+use super::subscriptions::Subscriptions;
+use super::{numbers, optional, queue_key, run_each, unexpected_shape, words};
 use crate::platform::{BoxFuture, BoxStream};
-use crate::queue::FENCE_MEMORY_MS;
-use crate::redis::{Redis, Script, Subscriptions};
-use crate::store::{Attempt, Bid, Capabilities, Hint, Holder, Status, Store, Wakeup, Waking};
+use crate::redis::{Redis, Script, ScriptCall, Value};
+use crate::store::{
+    Attempt, Bid, Capabilities, Hint, Holder, Release, Renewal, Status, Store, Wakeup, Waking,
+};
 use crate::{Error, Mode, Result};
 
 static SPIN: LazyLock<Script> = LazyLock::new(|| script(include_str!("spin.lua")));
 static PUBSUB: LazyLock<Script> = LazyLock::new(|| script(include_str!("pubsub.lua")));
 
+/// What Redisson publishes when it releases a lock.
+const UNLOCKED: &str = "0";
+
 fn script(protocol: &str) -> Script {
-    let operations = include_str!("single_key.lua");
-    Script::new(format!(
-        "local FENCE_MEMORY_MS = {FENCE_MEMORY_MS}\n{protocol}{operations}"
-    ))
+    super::script(protocol, include_str!("single_key.lua"))
 }
 
 /// A lock whose Redis key is its name, as other libraries have it. It keeps no queue.
@@ -39,7 +41,7 @@ impl SingleKey {
     /// Redisson's `RLock`. The two exclude each other, and wake each other by publishing.
     pub fn pubsub(redis: Redis) -> Self {
         Self {
-            subscriptions: Some(Subscriptions::new(redis.clone())),
+            subscriptions: Some(Subscriptions::new(redis.clone(), |_| Some(Wakeup::Freed))),
             script: &PUBSUB,
             fenced: true,
             redis,
@@ -54,20 +56,33 @@ impl SingleKey {
         }
     }
 
-    async fn run(&self, verb: &str, name: &str, owner: &str, args: &[&str]) -> Result<Vec<i64>> {
+    fn call(&self, verb: &str, name: &str, owner: &str, args: &[&dyn ToString]) -> ScriptCall {
+        let keys = vec![
+            self.redis.lock_key(name),
+            self.redis.lock_key(&format!("fencepost:fence:{name}")),
+            self.tombstone_key(owner),
+            queue_key(&self.redis, name),
+        ];
+        let mut call = ScriptCall {
+            keys,
+            args: words(&[&verb, &owner]),
+        };
+        call.args.append(&mut words(args));
+        call
+    }
+
+    async fn run(&self, name: &str, call: ScriptCall) -> Result<Vec<i64>> {
         if name.starts_with("fencepost:") {
             return Err(Error::invalid(
                 "names that start with \"fencepost:\" are kept for the store's own keys",
             ));
         }
-        let key = |name: &str| self.redis.lock_key(name);
-        let keys: [&str; 3] = [
-            &key(name),
-            &key(&format!("fencepost:fence:{name}")),
-            &key(&format!("fencepost:left:{owner}")),
-        ];
-        let args = [&[verb, owner], args].concat();
-        run(&self.redis, self.script, &keys, &args).await
+        let mut replies = run_each(&self.redis, self.script, &[call]).await;
+        Ok(numbers(&replies.remove(0)?))
+    }
+
+    fn tombstone_key(&self, owner: &str) -> String {
+        self.redis.lock_key(&format!("fencepost:left:{owner}"))
     }
 
     /// Redisson's name for the channel of a lock.
@@ -90,13 +105,24 @@ impl Store for SingleKey {
         Capabilities {
             queue: false,
             waking,
+            nodes: 1,
         }
     }
 
     fn acquire<'a>(&'a self, name: &'a str, bid: &'a Bid) -> BoxFuture<'a, Result<Attempt>> {
         Box::pin(async move {
-            let args: [&str; 2] = [&bid.lease_ms.to_string(), &self.fenced.to_string()];
-            match self.run("acquire", name, &bid.owner, &args).await?[..] {
+            let check_eviction = self.redis.is_eviction_check_due();
+            let call = self.call(
+                "acquire",
+                name,
+                &bid.owner,
+                &[&bid.lease_ms, &self.fenced, &check_eviction],
+            );
+            let reply = self.run(name, call).await?;
+            if check_eviction {
+                self.redis.note_eviction_check();
+            }
+            match reply[..] {
                 [1, fence] => Ok(Attempt::Granted {
                     fence: optional(fence),
                     valid_ms: bid.lease_ms,
@@ -110,39 +136,51 @@ impl Store for SingleKey {
         })
     }
 
-    fn renew<'a>(
-        &'a self,
-        name: &'a str,
-        bid: &'a Bid,
-        _fence: Option<u64>,
-    ) -> BoxFuture<'a, Result<bool>> {
+    fn renew<'a>(&'a self, renewals: &'a [Renewal]) -> BoxFuture<'a, Vec<Result<bool>>> {
         Box::pin(async move {
-            let lease_ms = bid.lease_ms.to_string();
-            Ok(self.run("renew", name, &bid.owner, &[&lease_ms]).await? == [1])
+            let call = |it: &Renewal| self.call("renew", &it.name, &it.owner, &[&it.lease_ms]);
+            let calls = Vec::from_iter(renewals.iter().map(call));
+            let is_held = |reply: Result<Vec<Value>>| Ok(numbers(&reply?) == [1]);
+            let replies = run_each(&self.redis, self.script, &calls).await;
+            replies.into_iter().map(is_held).collect()
         })
+    }
+
+    fn transfer<'a>(
+        &'a self,
+        grant: &'a Renewal,
+        successor: &'a str,
+    ) -> BoxFuture<'a, Result<bool>> {
+        let Renewal { name, owner, .. } = grant;
+        let mut call = self.call("transfer", name, owner, &[&successor, &grant.lease_ms]);
+        call.keys.push(self.tombstone_key(successor));
+        Box::pin(async move { Ok(self.run(name, call).await? == [1]) })
     }
 
     fn release<'a>(
         &'a self,
         name: &'a str,
         bid: &'a Bid,
-        tombstone_ms: u64,
+        release: Release,
     ) -> BoxFuture<'a, Result<bool>> {
-        Box::pin(async move {
-            let args: [&str; 2] = [&tombstone_ms.to_string(), &self.channel(name)];
-            Ok(self.run("release", name, &bid.owner, &args).await? == [1])
-        })
+        let channel = self.channel(name);
+        let args: [&dyn ToString; 3] = [&release.tombstone_ms, &channel, &release.used_fence];
+        let call = self.call("release", name, &bid.owner, &args);
+        Box::pin(async move { Ok(self.run(name, call).await? == [1] || release.is_resend) })
     }
 
     fn inspect<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Status>> {
         const NO_SUCH_KEY: i64 = -2;
         Box::pin(async move {
-            let holders = match self.run("inspect", name, "", &[]).await?[..] {
+            let call = self.call("inspect", name, "", &[]);
+            let holders = match self.run(name, call).await?[..] {
                 [NO_SUCH_KEY] => Vec::new(),
                 [expires_in_ms] => vec![Holder {
                     mode: Mode::Exclusive,
                     fence: None,
                     expires_in_ms: optional(expires_in_ms),
+                    held_for_ms: None,
+                    label: None,
                 }],
                 _ => return Err(unexpected_shape()),
             };
@@ -155,13 +193,6 @@ impl Store for SingleKey {
 
     fn wakeups(&self, name: &str, _owner: &str) -> Option<BoxStream<'static, Wakeup>> {
         let subscriptions = self.subscriptions.as_ref()?;
-        let read = |_: &str| Some(Wakeup::Freed);
-        Some(wakeups(subscriptions, self.channel(name), read))
-    }
-
-    fn close(&self) {
-        if let Some(subscriptions) = &self.subscriptions {
-            subscriptions.close();
-        }
+        Some(subscriptions.listen(self.channel(name), UNLOCKED))
     }
 }

@@ -2,12 +2,10 @@ mod election;
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
-
-use self::election::{Election, Vote};
-use super::{Attempt, Bid, Capabilities, Hint, SingleKey, Status, Store, Waking};
-use crate::platform::{BoxFuture, MaybeSend};
-use crate::queue::{LONG_TOMBSTONE_MS, SHORT_TOMBSTONE_MS};
+use self::election::{Ballot, Election, is_yes};
+use super::{Attempt, Bid, Capabilities, Hint, Release, Renewal, SingleKey, Status, Store, Waking};
+use crate::platform::BoxFuture;
+use crate::queue::{LONG_TOMBSTONE_MS, Outcome, SHORT_TOMBSTONE_MS};
 use crate::redis::Redis;
 use crate::{Error, ErrorKind, Result, Runtime};
 
@@ -26,7 +24,7 @@ pub struct Redlock {
 impl Redlock {
     /// A lock over three or more separate databases. Replicas of one database do not count.
     pub fn new(nodes: Vec<Redis>) -> Result<Self> {
-        let urls = || nodes.iter().map(Redis::url);
+        let urls = || nodes.iter().map(Redis::address);
         if let Some(url) = urls().find(|&url| urls().filter(|&other| other == url).count() > 1) {
             return Err(Error::invalid(format!("the node {url} is given twice")));
         }
@@ -37,6 +35,7 @@ impl Redlock {
     }
 
     /// A lock over any stores that keep no queue.
+    #[doc(hidden)]
     pub fn over(nodes: Vec<Arc<dyn Store>>, runtime: Arc<dyn Runtime>) -> Result<Self> {
         let count = nodes.len();
         if count < FEWEST_NODES {
@@ -51,46 +50,44 @@ impl Redlock {
         Ok(Self { nodes, runtime })
     }
 
-    /// Puts a question about `bid` to every node.
-    fn elect<T: MaybeSend>(
-        &self,
-        name: &str,
-        bid: &Bid,
-        is_yes: fn(&T) -> bool,
-        ask: impl Fn(Arc<dyn Store>, String, Bid) -> Vote<T>,
-    ) -> Election<T> {
-        let timeout_ms = (bid.lease_ms / 2).clamp(SHORTEST_TIMEOUT_MS, LONGEST_TIMEOUT_MS);
-        let ask = |node| ask(node, name.into(), of_this_round(bid));
-        Election::call(&self.nodes, &self.runtime, timeout_ms, is_yes, &ask)
+    /// Puts questions about leases of `lease_ms` to every node.
+    fn elect(&self, lease_ms: u64, ask: &dyn Fn(Arc<dyn Store>) -> Ballot) -> Election {
+        let timeout_ms = (lease_ms / 2).clamp(SHORTEST_TIMEOUT_MS, LONGEST_TIMEOUT_MS);
+        Election::call(&self.nodes, &self.runtime, timeout_ms, ask)
     }
 
-    async fn run_for(&self, name: &str, bid: &Bid) -> Result<Attempt> {
-        let is_granted = |vote: &Attempt| matches!(vote, Attempt::Granted { .. });
-        let mut election = self.elect(name, bid, is_granted, |node, name, bid| {
-            Box::pin(async move { node.acquire(&name, &bid).await })
-        });
-        let mut minority = Minority {
+    fn minority<'a>(&'a self, name: &'a str, bid: &'a Bid) -> Minority<'a> {
+        Minority {
             redlock: self,
             name,
             bid,
             nodes: (0..self.nodes.len()).collect(),
-        };
-        let heard = election.hear_majority(|e| e.is_won() || e.is_lost()).await;
-        if election.is_won() {
+        }
+    }
+
+    async fn run_for(&self, name: &str, bid: &Bid) -> Result<Attempt> {
+        let mut election = self.elect(bid.lease_ms, &|node| {
+            let (name, bid) = (name.to_owned(), of_this_round(bid));
+            Box::pin(async move { vec![node.acquire(&name, &bid).await.map(Outcome::Attempt)] })
+        });
+        let mut minority = self.minority(name, bid);
+        let heard = election.hear_majority(&|e| e.is_decided(0)).await;
+        if election.is_won(0) {
             minority.nodes.clear();
             return Ok(Attempt::Granted {
                 fence: None,
                 valid_ms: bid.lease_ms,
             });
         }
-        minority.clean_up(&election.votes).await;
+        let clean_up_calls = minority.clean_up(&mut election).await;
         heard?;
-        let expiries = election.answers().filter_map(|vote| match vote {
-            Attempt::Wait(hint) => hint.expires_in_ms,
-            Attempt::Granted { .. } => None,
+        let expiries = election.answers(0).filter_map(|vote| match vote {
+            Outcome::Attempt(Attempt::Wait(hint)) => hint.expires_in_ms,
+            _ => None,
         });
         Ok(Attempt::Wait(Hint {
             expires_in_ms: expiries.min(),
+            clean_up_calls,
             ..Hint::default()
         }))
     }
@@ -104,6 +101,18 @@ fn of_this_round(bid: &Bid) -> Bid {
     }
 }
 
+fn renewal_of_round(renewal: &Renewal) -> Renewal {
+    Renewal {
+        owner: format!("{}.{}", renewal.owner, renewal.round),
+        ..renewal.clone()
+    }
+}
+
+fn release_on(node: Arc<dyn Store>, name: &str, bid: &Bid, release: Release) -> Ballot {
+    let (name, bid) = (name.to_owned(), of_this_round(bid));
+    Box::pin(async move { vec![node.release(&name, &bid, release).await.map(Outcome::Held)] })
+}
+
 /// The nodes that may hold a key for a round that was not won. Dropping it releases them.
 struct Minority<'a> {
     redlock: &'a Redlock,
@@ -114,40 +123,40 @@ struct Minority<'a> {
 
 impl Minority<'_> {
     /// Waits for the nodes that said yes, and leaves the silent ones to the background.
-    async fn clean_up(&mut self, votes: &[Option<Result<Attempt>>]) {
-        let granted = |&node: &usize| matches!(votes[node], Some(Ok(Attempt::Granted { .. })));
-        let granted: Vec<usize> = self.nodes.iter().copied().filter(granted).collect();
-        self.release(&granted, SHORT_TOMBSTONE_MS).await;
-        self.nodes.retain(|&node| match &votes[node] {
+    /// Gives the number of both.
+    async fn clean_up(&mut self, election: &mut Election) -> u32 {
+        let has_granted =
+            |&node: &usize| matches!(election.vote(node, 0), Some(Ok(it)) if is_yes(it));
+        let granted: Vec<usize> = self.nodes.iter().copied().filter(has_granted).collect();
+        let mut releases = self.release(&granted, SHORT_TOMBSTONE_MS);
+        releases.count_until(&|_| false).await;
+        self.nodes.retain(|&node| match election.vote(node, 0) {
             Some(Ok(_)) => false,
             Some(Err(error)) => error.kind() == ErrorKind::OutcomeUnknown,
             None => true,
         });
+        (granted.len() + self.nodes.len()) as u32
     }
 
-    fn release(&self, nodes: &[usize], tombstone_ms: u64) -> BoxFuture<'static, ()> {
-        let releases = nodes.iter().map(|&node| {
-            let (node, runtime) = (
-                self.redlock.nodes[node].clone(),
-                self.redlock.runtime.clone(),
-            );
-            let (name, bid) = (self.name.to_owned(), of_this_round(self.bid));
-            async move {
-                let release = node.release(&name, &bid, tombstone_ms);
-                runtime.timeout(LONGEST_TIMEOUT_MS, release).await;
-            }
-        });
-        let all = join_all(releases);
-        Box::pin(async { drop(all.await) })
+    fn release(&self, nodes: &[usize], tombstone_ms: u64) -> Election {
+        let Redlock {
+            nodes: all,
+            runtime,
+        } = self.redlock;
+        let nodes = Vec::from_iter(nodes.iter().map(|&node| all[node].clone()));
+        let release = Release {
+            tombstone_ms,
+            ..Release::default()
+        };
+        let ask = |node| release_on(node, self.name, self.bid, release);
+        Election::call(&nodes, runtime, LONGEST_TIMEOUT_MS, &ask)
     }
 }
 
 impl Drop for Minority<'_> {
     fn drop(&mut self) {
-        if !self.nodes.is_empty() {
-            let releases = self.release(&self.nodes, LONG_TOMBSTONE_MS);
-            self.redlock.runtime.spawn(releases);
-        }
+        // An election that is dropped goes on in the background.
+        drop(self.release(&self.nodes, LONG_TOMBSTONE_MS));
     }
 }
 
@@ -156,6 +165,7 @@ impl Store for Redlock {
         Capabilities {
             queue: false,
             waking: Waking::Poll,
+            nodes: self.nodes.len() as u32,
         }
     }
 
@@ -163,21 +173,48 @@ impl Store for Redlock {
         Box::pin(self.run_for(name, bid))
     }
 
-    fn renew<'a>(
-        &'a self,
-        name: &'a str,
-        bid: &'a Bid,
-        _fence: Option<u64>,
-    ) -> BoxFuture<'a, Result<bool>> {
-        let mut election = self.elect(name, bid, bool::clone, |node, name, bid| {
-            Box::pin(async move { node.renew(&name, &bid, None).await })
+    fn renew<'a>(&'a self, renewals: &'a [Renewal]) -> BoxFuture<'a, Vec<Result<bool>>> {
+        let shortest_ms = renewals.iter().map(|it| it.lease_ms).min().unwrap_or(0);
+        let of_nodes: Arc<[Renewal]> = renewals.iter().map(renewal_of_round).collect();
+        let mut election = self.elect(shortest_ms, &|node| {
+            let renewals = of_nodes.clone();
+            Box::pin(async move {
+                let replies = node.renew(&renewals).await.into_iter();
+                replies.map(|held| held.map(Outcome::Held)).collect()
+            })
         });
         Box::pin(async move {
-            election.count_until(|e| e.is_won() || e.is_lost()).await;
-            match (election.is_won(), election.is_lost()) {
-                (false, false) => Err(election.no_majority()),
-                (is_won, _) => Ok(is_won),
+            let is_settled = |e: &Election| (0..renewals.len()).all(|q| e.is_decided(q));
+            election.count_until(&is_settled).await;
+            (0..renewals.len()).map(|q| election.verdict(q)).collect()
+        })
+    }
+
+    fn transfer<'a>(
+        &'a self,
+        grant: &'a Renewal,
+        successor: &'a str,
+    ) -> BoxFuture<'a, Result<bool>> {
+        let heir = Bid {
+            owner: successor.into(),
+            round: grant.round,
+            lease_ms: grant.lease_ms,
+            ..Bid::default()
+        };
+        let mut election = self.elect(grant.lease_ms, &|node| {
+            let (grant, successor) = (renewal_of_round(grant), of_this_round(&heir).owner);
+            Box::pin(
+                async move { vec![node.transfer(&grant, &successor).await.map(Outcome::Held)] },
+            )
+        });
+        Box::pin(async move {
+            election.count_until(&|e| e.is_decided(0)).await;
+            let is_won = election.verdict(0)?;
+            // A rival for the same lease may have left this one a minority.
+            if !is_won {
+                drop(self.minority(&grant.name, &heir));
             }
+            Ok(is_won)
         })
     }
 
@@ -185,39 +222,28 @@ impl Store for Redlock {
         &'a self,
         name: &'a str,
         bid: &'a Bid,
-        tombstone_ms: u64,
+        release: Release,
     ) -> BoxFuture<'a, Result<bool>> {
-        let mut election = self.elect(name, bid, bool::clone, |node, name, bid| {
-            Box::pin(async move { node.release(&name, &bid, tombstone_ms).await })
-        });
+        let mut election = self.elect(bid.lease_ms, &|node| release_on(node, name, bid, release));
         Box::pin(async move {
-            election.hear_majority(|_| false).await?;
-            Ok(!election.is_lost())
+            election.hear_majority(&|_| false).await?;
+            Ok(!election.is_lost(0))
         })
     }
 
     fn inspect<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Status>> {
-        let is_held = |status: &Status| !status.holders.is_empty();
-        let ask = |node: Arc<dyn Store>| -> Vote<Status> {
+        let mut election = self.elect(u64::MAX, &|node| {
             let name = name.to_owned();
-            Box::pin(async move { node.inspect(&name).await })
-        };
-        let mut election = Election::call(
-            &self.nodes,
-            &self.runtime,
-            LONGEST_TIMEOUT_MS,
-            is_held,
-            &ask,
-        );
+            Box::pin(async move { vec![node.inspect(&name).await.map(Outcome::Status)] })
+        });
         Box::pin(async move {
-            election
-                .hear_majority(|e| e.is_won() || e.is_lost())
-                .await?;
+            election.hear_majority(&|e| e.is_decided(0)).await?;
             // Unless a majority is seen to be free, the lock cannot be had.
-            let free = election.answers().filter(|status| !is_held(status)).count();
-            let held = election.answers().find(|status| is_held(status));
-            let held = held.filter(|_| free < election.quorum());
-            Ok(held.cloned().unwrap_or_default())
+            let free = election.answers(0).filter(|it| !is_yes(it)).count();
+            Ok(match election.answers(0).find(|it| is_yes(it)) {
+                Some(Outcome::Status(held)) if free < election.quorum() => held.clone(),
+                _ => Status::default(),
+            })
         })
     }
 }

@@ -16,7 +16,11 @@ pub use reply::decode_mysql_reply;
 
 use self::packets::{Inbox, frame, send};
 use self::reply::ReplyParser;
-use super::driver::{Access, Bounded, Driver, Failure, LockKey, Outcome, Reply, fill, outcome};
+use super::driver::{
+    Access, Bounded, Driver, Failure, LockKey, Outcome, Reply, fill, idle_limit_ms, outcome,
+    unavailable,
+};
+use super::uncached::uncached;
 use super::{Server, Socket};
 use crate::platform::BoxFuture;
 use crate::sql::{SqlError, Statement, Value};
@@ -37,21 +41,55 @@ pub(super) async fn log_in(
     server: &Server,
 ) -> Result<Box<dyn Driver>, SqlError> {
     let (socket, inbox) = login::log_in(socket, server).await?;
-    Ok(Box::new(Mysql {
+    let mut mysql = Mysql {
         socket,
         inbox,
         pooled: server.pooled,
-    }))
+    };
+    if server.pooled {
+        mysql.refuse_dirty_reads().await?;
+    } else {
+        // Should a transaction fail to start, the statements sent behind it still commit nothing.
+        (mysql.ask(&format!("{SETTINGS}, autocommit = 0"))).await?;
+    }
+    Ok(Box::new(mysql))
 }
 
 impl Mysql {
+    /// A pool loses the isolation level, since it has to be set before the transaction that would
+    /// pin a connection. So the server's default applies.
+    async fn refuse_dirty_reads(&mut self) -> Result<(), SqlError> {
+        // MySQL and MariaDB name the variable differently.
+        let levels = self.ask("SHOW VARIABLES LIKE 't%_isolation'").await?;
+        if levels
+            .iter()
+            .any(|row| row.text(1) == Ok("READ-UNCOMMITTED"))
+        {
+            return Err(unavailable(
+                "behind a pool the server's own isolation level applies, and READ UNCOMMITTED \
+                 shows writes that never happen: make it READ COMMITTED or stricter",
+            ));
+        }
+        Ok(())
+    }
+
+    async fn ask(&mut self, sql: &str) -> Reply {
+        match self.run(&[Statement::read(sql)]).await {
+            Ok(mut results) => Ok(results.pop().unwrap_or_default()),
+            Err(Failure::Refused { error, .. }) => Err(error),
+            Err(Failure::Broken(cause)) => Err(unavailable(cause)),
+        }
+    }
+
     /// Sends all of `statements` at once, and adds their replies to `replies`.
     async fn pipeline(
         &mut self,
         statements: &[Statement],
         replies: &mut Vec<Reply>,
     ) -> io::Result<()> {
-        let queries: Vec<u8> = statements.iter().flat_map(query).collect();
+        let queries: Vec<u8> = (statements.iter())
+            .flat_map(|statement| query(statement, self.pooled))
+            .collect();
         // Reading while writing keeps two full socket buffers from blocking each other.
         let (mut reader, mut writer) = tokio::io::split(&mut self.socket);
         let read = async {
@@ -105,28 +143,46 @@ impl Driver for Mysql {
         false
     }
 
+    fn awaits_begin(&self, _: Access) -> bool {
+        // Autocommit is off, or else a pool is sent one statement at a time.
+        false
+    }
+
     fn begin(&self, access: Access, wait_ms: u64) -> Vec<Statement> {
         let (isolation, start) = match access {
             Access::Snapshot => ("REPEATABLE READ", "START TRANSACTION READ ONLY"),
             Access::Write => ("READ COMMITTED", "START TRANSACTION"),
         };
-        // A deadlock ends the transaction. With autocommit on, each statement in the pipeline
-        // behind it would then be committed by itself.
-        let autocommit = if self.pooled { "" } else { ", autocommit = 0" };
         let wait_s = wait_ms.div_ceil(1000);
+        let mut settings = format!("{SETTINGS}, innodb_lock_wait_timeout = {wait_s}");
+        if access == Access::Write {
+            settings += &format!(", wait_timeout = {}", idle_limit_ms(wait_ms).div_ceil(1000));
+        }
+        // A deadlock ends the transaction, and what is pipelined behind it must not commit by itself.
+        // The login has said so too, but a pool that nobody declared may have forgotten.
+        if !self.pooled {
+            settings += ", autocommit = 0";
+        }
         vec![
             Statement::read(format!("SET TRANSACTION ISOLATION LEVEL {isolation}")),
             Statement::read(start),
-            Statement::read(format!(
-                "{SETTINGS}, innodb_lock_wait_timeout = {wait_s}{autocommit}"
-            )),
+            Statement::read(settings),
         ]
+    }
+
+    fn lift_idle_limit(&self) -> Option<Statement> {
+        (!self.pooled).then(|| Statement::read("SET wait_timeout = DEFAULT"))
     }
 
     fn bounded(&self, select: &Statement, wait_ms: u64) -> Bounded {
         let mut statement = select.clone();
         if let Some(rest) = select.sql.trim_start().strip_prefix("SELECT ") {
-            statement.sql = format!("SELECT /*+ MAX_EXECUTION_TIME({wait_ms}) */ {rest}");
+            // Only MariaDB reads the first comment, and only MySQL the second.
+            let (seconds, ms) = (wait_ms / 1000, wait_ms % 1000);
+            statement.sql = format!(
+                "/*M! SET STATEMENT max_statement_time = {seconds}.{ms:03} FOR */ \
+                 SELECT /*+ MAX_EXECUTION_TIME({wait_ms}) */ {rest}"
+            );
         }
         Bounded {
             before: None,
@@ -157,8 +213,9 @@ async fn read_reply(reader: &mut (impl AsyncRead + Unpin), inbox: &mut Inbox) ->
     }
 }
 
-fn query(statement: &Statement) -> Vec<u8> {
+fn query(statement: &Statement, pooled: bool) -> Vec<u8> {
     let sql = fill(statement, |_, value| literal(value));
+    let sql = if pooled { uncached(sql) } else { sql };
     frame(0, &[&[Command::COM_QUERY as u8], sql.as_bytes()].concat())
 }
 

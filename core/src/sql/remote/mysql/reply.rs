@@ -6,7 +6,7 @@ use mysql_common::constants::ColumnType;
 use mysql_common::io::ParseBuf;
 use mysql_common::packets::Column;
 
-use super::super::driver::{Reply, unavailable};
+use super::super::driver::{Reply, is_statements_fault, unavailable};
 use super::packets::Inbox;
 use crate::sql::{Row, Rows, SqlError, SqlErrorKind, Value};
 
@@ -116,22 +116,27 @@ fn cell(column: ColumnType, rest: &mut ParseBuf<'_>) -> io::Result<Value> {
 
 /// Reads the body of an error packet. Before login it has no SQLSTATE.
 pub(super) fn refusal(body: &[u8]) -> SqlError {
-    let (number, message) = match body {
-        [low, high, b'#', _, _, _, _, _, message @ ..] | [low, high, message @ ..] => {
-            (u16::from_le_bytes([*low, *high]), message)
-        }
-        _ => return unavailable(malformed()),
+    let Some((number, rest)) = body.split_first_chunk() else {
+        return unavailable(malformed());
+    };
+    let number = u16::from_le_bytes(*number);
+    let (class, message) = match rest {
+        [b'#', _, _, _, _, _, message @ ..] => (&rest[1..3], message),
+        message => (&[][..], message),
     };
     let kind = match number {
         1062 | 1586 => SqlErrorKind::Unique,
         1048 => SqlErrorKind::NotNull,
         // The second is a deadlock of named locks.
         1213 | 3058 => SqlErrorKind::Deadlock,
-        // The second is MAX_EXECUTION_TIME.
-        1205 | 3024 => SqlErrorKind::LockTimeout,
-        // Out of connections, shutting down, read-only, killed, or idle for too long.
-        1040 | 1203 | 1226 | 1053 | 1290 | 1836 | 1317 | 1927 | 4031 => SqlErrorKind::Unavailable,
-        _ => SqlErrorKind::Other,
+        // The others are MySQL's and MariaDB's limits on a statement's time.
+        1205 | 3024 | 1969 => SqlErrorKind::LockTimeout,
+        // An account's quotas, which have the SQLSTATE of a syntax error.
+        1203 | 1226 => SqlErrorKind::Unavailable,
+        // A statement that is too large, or a value that is missing, mistyped or fails a check.
+        1153 | 1364 | 1366 | 3819 => SqlErrorKind::Other,
+        _ if str::from_utf8(class).is_ok_and(is_statements_fault) => SqlErrorKind::Other,
+        _ => SqlErrorKind::Unavailable,
     };
     SqlError {
         kind,

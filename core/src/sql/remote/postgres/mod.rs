@@ -1,18 +1,24 @@
-//! PostgreSQL, through `tokio-postgres`. Statements are unnamed, so a transaction pool can serve them.
+//! PostgreSQL, through `tokio-postgres`. Unless asked, statements are unnamed, so that a transaction
+//! pool can serve them.
 
+mod prepared;
 mod values;
 
 use std::pin::pin;
 
+use futures_util::future::{OptionFuture, join};
 use futures_util::{FutureExt, TryStreamExt};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_postgres::config::SslMode;
 use tokio_postgres::tls::NoTlsStream;
 use tokio_postgres::{Client, Config, Connection, Error, NoTls};
 
+use self::prepared::Prepared;
 use super::driver::{
-    Access, Bounded, Driver, Failure, LockKey, Outcome, fill, no_tls, outcome, unavailable,
+    Access, Bounded, Driver, Failure, LockKey, Outcome, fill, idle_limit_ms, is_statements_fault,
+    no_tls, outcome, unavailable,
 };
+use super::uncached::uncached;
 use super::{Server, Socket};
 use crate::platform::BoxFuture;
 use crate::runtime::first;
@@ -26,6 +32,8 @@ struct Postgres {
     /// Polled only while a reply is awaited, so that no task outlives its caller.
     connection: Connection<Box<dyn Socket>, NoTlsStream>,
     ended: bool,
+    pooled: bool,
+    prepared: Option<Box<Prepared>>,
 }
 
 pub(super) async fn log_in(
@@ -40,7 +48,7 @@ pub(super) async fn log_in(
         }
         socket = socket.start_tls().await.map_err(unavailable)?;
     }
-    let (client, connection) = Config::new()
+    let (client, mut connection) = Config::new()
         .user(&server.user)
         .password(&server.password)
         .dbname(&server.database)
@@ -49,10 +57,18 @@ pub(super) async fn log_in(
         .connect_raw(socket, NoTls)
         .await
         .map_err(|error| refusal(&error).unwrap_or_else(|| unavailable(describe(&error))))?;
+    let mut prepared = None;
+    // On wasm32, `Prepared` has no clock.
+    if cfg!(not(target_arch = "wasm32")) && server.prepares && !server.pooled {
+        let hung_up = (&mut connection).map(|_| Err(unavailable("closed")));
+        prepared = first(Prepared::if_direct(&client).map(Ok), hung_up).await?;
+    }
     Ok(Box::new(Postgres {
+        prepared: prepared.map(Box::new),
         client,
         connection,
         ended: false,
+        pooled: server.pooled,
     }))
 }
 
@@ -63,13 +79,17 @@ impl Driver for Postgres {
                 client,
                 connection,
                 ended,
+                pooled,
+                prepared,
             } = self;
             if *ended {
                 return Err(Failure::broken("closed"));
             }
-            let mut replies = Vec::new();
+            let mut prepared = (prepared.as_mut()).filter(|_| cfg!(not(target_arch = "wasm32")));
+            let (mut replies, mut due) = (Vec::new(), Vec::new());
             for (index, statement) in statements.iter().enumerate() {
-                let mut reply = Box::pin(query(client, statement));
+                let named = (prepared.as_mut()).and_then(|it| it.find(statement, &mut due));
+                let mut reply = Box::pin(query(client, statement, named, *pooled));
                 // The first poll queues the statement. Should one fail to encode, none may be
                 // sent, or the COMMIT behind it would apply the others.
                 if let Some(Err(error)) = reply.as_mut().now_or_never() {
@@ -83,7 +103,11 @@ impl Driver for Postgres {
                 }
                 replies.push(reply);
             }
-            let mut outcome = pin!(gather(replies));
+            let mut outcome = pin!(async {
+                // These travel behind the statements, for their next use.
+                let prepare = OptionFuture::from(prepared.map(|it| it.prepare(client, due)));
+                join(gather(replies), prepare).await.0
+            });
             let hung_up = async {
                 let cause = connection.await.err();
                 *ended = true;
@@ -117,17 +141,34 @@ impl Driver for Postgres {
     }
 
     fn refusal_aborts(&self) -> bool {
-        true
+        // The server never hears of a statement that the pool refuses.
+        !self.pooled
+    }
+
+    fn awaits_begin(&self, access: Access) -> bool {
+        // A pool may pick a connection for each statement until it has seen a transaction open.
+        access == Access::Write || self.pooled
     }
 
     fn begin(&self, access: Access, wait_ms: u64) -> Vec<Statement> {
-        vec![
+        let mut preamble = vec![
             Statement::read(match access {
                 Access::Snapshot => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
                 Access::Write => "BEGIN ISOLATION LEVEL READ COMMITTED",
             }),
             Statement::read(format!("SET LOCAL lock_timeout = {wait_ms}")),
-        ]
+        ];
+        if access == Access::Write {
+            preamble.push(Statement::read(format!(
+                "SET LOCAL idle_in_transaction_session_timeout = {}",
+                idle_limit_ms(wait_ms)
+            )));
+        }
+        preamble
+    }
+
+    fn lift_idle_limit(&self) -> Option<Statement> {
+        None
     }
 
     fn bounded(&self, select: &Statement, wait_ms: u64) -> Bounded {
@@ -141,23 +182,51 @@ impl Driver for Postgres {
         }
     }
 
-    fn lock(&self, key: &LockKey, _wait_ms: u64) -> Statement {
-        Statement::write("SELECT 1 FROM pg_advisory_lock(?)").bind(number(key))
+    fn lock(&self, key: &LockKey, wait_ms: u64) -> Statement {
+        let limit = limit_idle_session(&format!("'{}'", idle_limit_ms(wait_ms)));
+        Statement::write(format!("SELECT 1, {limit} FROM pg_advisory_lock(?)")).bind(number(key))
     }
 
     fn unlock(&self, key: &LockKey) -> Statement {
-        Statement::write("SELECT pg_advisory_unlock(?)").bind(number(key))
+        let reset = limit_idle_session("NULL");
+        Statement::write(format!("SELECT pg_advisory_unlock(?), {reset}")).bind(number(key))
     }
+}
+
+/// An expression that sets `idle_session_timeout`, which servers before version 14 do not have.
+fn limit_idle_session(value: &str) -> String {
+    format!(
+        "CASE WHEN current_setting('server_version_num')::int >= 140000 \
+         THEN set_config('idle_session_timeout', {value}, false) END"
+    )
 }
 
 fn number(key: &LockKey) -> i64 {
     i64::from_be_bytes(std::array::from_fn(|index| key[index]))
 }
 
-async fn query(client: &Client, statement: &Statement) -> Result<Rows, Error> {
-    let sql = fill(statement, |index, _| format!("${}", index + 1));
+fn numbered(statement: &Statement) -> String {
+    fill(statement, |index, _| format!("${}", index + 1))
+}
+
+async fn query(
+    client: &Client,
+    statement: &Statement,
+    named: Option<tokio_postgres::Statement>,
+    pooled: bool,
+) -> Result<Rows, Error> {
     let params: Vec<_> = statement.params.iter().map(values::encode).collect();
-    let mut stream = pin!(client.query_typed_raw(&sql, params).await?);
+    let mut stream = pin!(match named {
+        Some(named) => {
+            let values: Vec<_> = params.into_iter().map(|(value, _)| value).collect();
+            client.query_raw(&named, values).await?
+        }
+        None => {
+            let sql = numbered(statement);
+            let sql = if pooled { uncached(sql) } else { sql };
+            client.query_typed_raw(&sql, params).await?
+        }
+    });
     let mut rows = Vec::new();
     while let Some(row) = stream.try_next().await? {
         rows.push(values::decode(&row)?);
@@ -194,9 +263,8 @@ fn refusal(error: &Error) -> Option<SqlError> {
         ("23502", _) => SqlErrorKind::NotNull,
         ("40P01", _) => SqlErrorKind::Deadlock,
         ("55P03" | "57014", _) => SqlErrorKind::LockTimeout,
-        // A read-only standby; a failed connection, a lack of resources, or a shutdown.
-        ("25006", _) | (_, Some("08" | "53" | "57")) => SqlErrorKind::Unavailable,
-        _ => SqlErrorKind::Other,
+        (_, Some(class)) if is_statements_fault(class) => SqlErrorKind::Other,
+        _ => SqlErrorKind::Unavailable,
     };
     Some(SqlError {
         kind,
