@@ -2,7 +2,7 @@
 // names, leases and URLs are the core's.
 
 import { LockError } from "./error.js";
-import type { Fetch } from "./types.js";
+import type { Fetch, LockMode } from "./types.js";
 
 /** A request's options, with their defaults. */
 export interface Terms {
@@ -14,6 +14,12 @@ export interface Terms {
   waitMs: number;
   leaseMs: number | undefined;
   renew: boolean;
+  maxHoldMs: number | undefined;
+  label: string | undefined;
+  /** Makes it the first half of `once`. */
+  keepMs?: number;
+  /** Makes it a candidate of `lead`. */
+  stands?: boolean;
 }
 
 /** A server's options, with their defaults. */
@@ -22,7 +28,10 @@ export interface Server {
   token: string;
   prefix: string;
   keyLocking: boolean;
+  allowEviction: boolean;
   fetch: Fetch | undefined;
+  /** Carries the commands in place of REST. `url` then only names the server. */
+  adapter?: object | undefined;
 }
 
 type Fields = Record<string, unknown>;
@@ -43,6 +52,8 @@ const REQUEST_OPTIONS = [
   "leaseMs",
   "renew",
   "permits",
+  "maxHoldMs",
+  "label",
 ];
 
 export function readNames(names: unknown): string[] {
@@ -62,7 +73,7 @@ export function readName(value: unknown): string {
 export function readTerms(options: unknown): Terms {
   const fields = readFields(options, REQUEST_OPTIONS);
   const { signal } = fields;
-  const mode = oneOf("mode", fields.mode, ["exclusive", "shared"]);
+  const mode = readMode(fields);
   const permits = readPermits(fields.permits);
   const [ifAvailable, steal] = [Boolean(fields.ifAvailable), Boolean(fields.steal)];
   if (signal !== undefined && !(signal instanceof AbortSignal)) {
@@ -76,7 +87,7 @@ export function readTerms(options: unknown): Terms {
   if (mode === "exclusive" && permits !== undefined && permits > 1) {
     throw invalid(`an exclusive lock cannot have ${permits} permits`);
   }
-  const { waitMs = ifAvailable ? 0 : Infinity, leaseMs, renew = true } = fields;
+  const { waitMs = ifAvailable ? 0 : Infinity, leaseMs, renew = true, maxHoldMs, label } = fields;
   return {
     shared: mode === "shared",
     permits,
@@ -86,7 +97,13 @@ export function readTerms(options: unknown): Terms {
     waitMs: readMs("waitMs", waitMs),
     leaseMs: leaseMs === undefined ? undefined : readLeaseMs("leaseMs", leaseMs),
     renew: expect("renew", renew, "boolean"),
+    maxHoldMs: maxHoldMs === undefined ? undefined : readMs("maxHoldMs", maxHoldMs),
+    label: label === undefined ? undefined : expect("label", label, "string"),
   };
+}
+
+export function readMode(fields: Fields): LockMode | undefined {
+  return oneOf("mode", fields.mode, ["exclusive", "shared"]);
 }
 
 export function readLeaseMs(what: string, value: unknown): number {
@@ -95,12 +112,13 @@ export function readLeaseMs(what: string, value: unknown): number {
 }
 
 export function readServer(fields: Fields): Server {
-  const { url, token, prefix = "", keyLocking = false, fetch } = fields;
+  const { url, token, prefix = "", keyLocking = false, allowEviction = false, fetch } = fields;
   return {
     url: expect("url", url, "string"),
     token: expect("token", token, "string"),
     prefix: expect("prefix", prefix, "string"),
     keyLocking: expect("keyLocking", keyLocking, "boolean"),
+    allowEviction: expect("allowEviction", allowEviction, "boolean"),
     fetch: fetch === undefined ? undefined : (expect("fetch", fetch, "function") as Fetch),
   };
 }
@@ -133,7 +151,7 @@ export function wrongType(message: string): TypeError {
   return Object.assign(new TypeError(message), { code: "invalid" });
 }
 
-function readMs(what: string, value: unknown): number {
+export function readMs(what: string, value: unknown): number {
   const ms = expect(what, value, "number");
   if (ms >= 0) return ms;
   throw invalid(`${what} must be a number of milliseconds, not ${ms}`);

@@ -6,4 +6,12 @@ declare module "fencepost_bg.wasm" {
   export default wasm;
 }
 
+declare module "*.wasm?module" {
+  const wasm: WebAssembly.Module;
+  export default wasm;
+}
+
 declare const IS_WORKERD: boolean;
+
+/** The wasm's bytes, through a `require` that the user's bundler follows. */
+declare function requireInlined(): Uint8Array;

@@ -19,6 +19,8 @@ const WEB_LOCKS_NAMES: Partial<Record<LockErrorCode, string>> = {
   unsupported: "NotSupportedError",
 };
 
+const UNANSWERED: LockErrorCode[] = ["unavailable", "outcome_unknown"];
+
 /**
  * A failure of a lock. Its message names the cause, and never holds a token.
  *
@@ -26,11 +28,41 @@ const WEB_LOCKS_NAMES: Partial<Record<LockErrorCode, string>> = {
  */
 export class LockError extends Error {
   readonly code: LockErrorCode;
+  /** What the callback returned, if this failure came after it had. */
+  declare value?: unknown;
 
   constructor(code: LockErrorCode, message: string) {
     super(message);
     this.name = WEB_LOCKS_NAMES[code] ?? "LockError";
     this.code = code;
+    // Next.js stops rendering a page at build time by throwing from `fetch`, and looks for this.
+    if (UNANSWERED.includes(code) && message.includes("Dynamic server usage")) {
+      Object.assign(this, { digest: "DYNAMIC_SERVER_USAGE" });
+    }
+  }
+}
+
+/**
+ * Starts an error's stack anew from here, where it leads to whoever awaits the call. One that was
+ * made in WebAssembly, or by a timer, has none of their frames.
+ *
+ * @internal
+ */
+export function retrace<T>(error: T): T {
+  if (error instanceof LockError) Error.captureStackTrace?.(error, retrace);
+  return error;
+}
+
+/**
+ * Makes a call into WebAssembly that may throw at once.
+ *
+ * @internal
+ */
+export function retraced<T>(call: () => T): T {
+  try {
+    return call();
+  } catch (error) {
+    throw retrace(error);
   }
 }
 

@@ -2,7 +2,7 @@ import { LockError } from "./error.js";
 import type { Fetch } from "./types.js";
 
 /** Node's codes for a request that never left. Other hosts do not tell that from a lost reply. */
-const NEVER_SENT = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"];
+export const NEVER_SENT = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"];
 
 /** One POST request, driven by `src/fetch.rs`. Nothing here may throw into WebAssembly. */
 export class Exchange {
@@ -69,6 +69,8 @@ export class Exchange {
       // of the request. workerd lacks "error".
       redirect: IS_WORKERD ? "manual" : "error",
       window: null,
+      // workerd throws on this option at compatibility dates before its `Request` had it.
+      ...(IS_WORKERD && !("cache" in Request.prototype) ? {} : { cache: "no-store" }),
     });
     this.status = Number(response.status);
     this.header = response.headers.get(this.#wantedHeader)?.toString();
@@ -78,8 +80,8 @@ export class Exchange {
 
 function failure(url: string, thrown: unknown): LockError {
   if (!URL.canParse(url)) return new LockError("invalid", "the URL's host or port is malformed");
-  // Node says only "fetch failed", and keeps the reason in the cause.
-  const cause = (thrown instanceof Error && thrown.cause) || thrown;
+  // Node says only "fetch failed", and keeps the reason in the cause. Under Jest it is no `Error`.
+  const cause = (thrown as Error | undefined)?.cause || thrown;
   const { code, message } = Object(cause) as { code?: unknown; message?: unknown };
   const reason = [message, code, cause].find((text) => text && typeof text === "string");
   return new LockError(

@@ -1,7 +1,11 @@
-import { expect, readLeaseMs, readNames } from "./arguments.js";
-import { hasCode, LockError } from "./error.js";
+import { onAbort } from "./abort.js";
+import { expect, readFields, readLeaseMs, readMode, readNames } from "./arguments.js";
+import { hasCode, LockError, retrace, retraced } from "./error.js";
+import { hide } from "./hidden.js";
+import { fencingOf, readDialect } from "./transaction/fencing.js";
+import type { Dialect, Fencing } from "./transaction/types.js";
 import type { AcquiredLock, Lock, LockMode, LockNames } from "./types.js";
-import type { Grant } from "./wasm.js";
+import type { GrantHandle } from "./wasm.js";
 
 /** Where the host lacks the symbol, this is the one that compilers fall back on. */
 const asyncDispose: typeof Symbol.asyncDispose =
@@ -9,18 +13,20 @@ const asyncDispose: typeof Symbol.asyncDispose =
 
 /** Owns a grant in WebAssembly's memory, and frees it by releasing or detaching it. */
 class Hold {
-  #grant: Grant | undefined;
+  #grant: GrantHandle | undefined;
+  /** The grant after a release that failed, for the next try. */
+  #unreleased: GrantHandle | undefined;
   #loss: Error | undefined;
   #controller: AbortController | undefined;
 
-  constructor(grant: Grant) {
+  constructor(grant: GrantHandle) {
     this.#grant = grant;
   }
 
   /** The grant, for as long as it is held. */
-  grant(): Grant {
+  grant(): GrantHandle {
     if (this.isHeld() && this.#grant) return this.#grant;
-    throw this.#loss ?? new LockError("lost", "the lock has been released or detached");
+    throw retrace(this.#loss) ?? new LockError("lost", "the lock has been released or detached");
   }
 
   /** Reads the clock, so it is right even after work that blocked every timer. */
@@ -40,13 +46,23 @@ class Hold {
     return this.#controller.signal;
   }
 
+  /** Asks the work to end, while the lock is still held. */
+  interrupt(reason: unknown): void {
+    this.signal();
+    this.#controller?.abort(reason);
+  }
+
   async release(): Promise<void> {
-    const grant = this.#grant;
-    this.#grant = undefined;
+    const grant = this.#grant ?? this.#unreleased;
+    this.#grant = this.#unreleased = undefined;
     try {
       await grant?.release();
     } catch (error) {
-      throw hasCode(error, "lost") ? this.#lose(error) : error;
+      if (hasCode(error, "lost")) throw retrace(this.#lose(error));
+      this.#unreleased = grant;
+      throw error;
+    } finally {
+      if (!this.#unreleased) grant?.dispose();
     }
   }
 
@@ -56,6 +72,8 @@ class Hold {
       await this.release();
     } catch (error) {
       if (hasCode(error, "lost")) throw error;
+      this.#unreleased?.dispose();
+      this.#unreleased = undefined;
     }
   }
 
@@ -78,73 +96,102 @@ class ScopedLock implements Lock {
   readonly mode: LockMode;
   readonly fence: number | null;
   readonly fences: Readonly<Record<string, number | null>>;
-  readonly #hold: Hold;
+  declare protected readonly hold: () => Hold;
 
-  constructor(grant: Grant, hold: Hold) {
+  constructor(grant: GrantHandle, hold: Hold) {
     const fences = grant.fences();
     [this.name, this.fence] = fences[0];
     this.names = fences.map(([name]) => name);
     this.mode = grant.isShared() ? "shared" : "exclusive";
     this.fences = Object.fromEntries(fences);
-    this.#hold = hold;
+    hide(this, "hold", hold);
   }
 
   get held(): boolean {
-    return this.#hold.isHeld();
+    return this.hold().isHeld();
   }
 
   get signal(): AbortSignal {
-    return this.#hold.signal();
+    return this.hold().signal();
   }
 
   async extend(leaseMs: number): Promise<void> {
     const checkedMs = readLeaseMs("the lease", leaseMs);
-    await this.#hold.grant().extend(checkedMs);
+    await this.hold().grant().extend(checkedMs);
   }
 
-  async reenter<T>(names: LockNames, callback: (lock: Lock) => T): Promise<Awaited<T>> {
+  fencing(dialect: Dialect): Fencing {
+    return fencingOf(this.hold().grant(), readDialect(dialect))[0];
+  }
+
+  async reenter<T>(names: LockNames, ...rest: unknown[]): Promise<Awaited<T>> {
+    const [options, callback] = rest.length < 2 ? [undefined, rest[0]] : rest;
     const checkedNames = readNames(names);
-    expect("the callback", callback, "function");
-    return await runUnder(this.#hold.grant().reenter(checkedNames), callback);
+    const isShared = readMode(readFields(options, ["mode"])) === "shared";
+    const work = expect("the callback", callback, "function") as (lock: Lock) => T;
+    const part = retraced(() => this.hold().grant().reenter(checkedNames, isShared));
+    return await runUnder(part, work);
   }
 }
 
 export class OwnedLock extends ScopedLock implements AcquiredLock {
-  readonly #hold: Hold;
-
-  constructor(grant: Grant) {
-    const hold = new Hold(grant);
-    super(grant, hold);
-    this.#hold = hold;
+  constructor(grant: GrantHandle) {
+    super(grant, new Hold(grant));
   }
 
   release(): Promise<void> {
-    return this.#hold.release();
+    return this.hold().release();
   }
 
   detach(): string {
-    return this.#hold.detach();
+    return this.hold().detach();
   }
 
   [asyncDispose](): Promise<void> {
-    return this.#hold.leaveScope();
+    return this.hold().leaveScope();
   }
 }
 
+interface Hooks {
+  /** Aborts the lock's signal too. */
+  stop?: AbortSignal | undefined;
+  /** Runs after the callback has returned. */
+  beforeRelease?: () => Promise<void>;
+  onLoss?: () => void;
+}
+
 /** Runs the callback to its end, and only then releases. A loss outranks whatever it did. */
-export async function runUnder<T>(grant: Grant, callback: (lock: Lock) => T): Promise<Awaited<T>> {
+export async function runUnder<T>(
+  grant: GrantHandle,
+  callback: (lock: Lock) => T,
+  { stop, beforeRelease, onLoss }: Hooks = {},
+): Promise<Awaited<T>> {
   const hold = new Hold(grant);
-  let result: Awaited<T>;
+  const stopListening = onAbort(stop, () => hold.interrupt(stop?.reason));
+  const leave = (explain: (loss: LockError) => void): Promise<void> => {
+    stopListening();
+    return hold.leaveScope().catch((loss: LockError) => {
+      explain(loss);
+      onLoss?.();
+      throw loss;
+    });
+  };
+  let value: Awaited<T>;
   try {
-    result = await callback(new ScopedLock(grant, hold));
+    value = await callback(new ScopedLock(grant, hold));
   } catch (thrown) {
-    await hold.leaveScope().catch((loss: LockError) => {
+    await leave((loss) => {
       // What an aborted signal made the callback throw already leads back to the loss.
       if (thrown !== loss && (thrown as Error | undefined)?.cause !== loss) loss.cause = thrown;
-      throw loss;
     });
     throw thrown;
   }
-  await hold.leaveScope();
-  return result;
+  try {
+    if (beforeRelease) await beforeRelease();
+  } catch (error) {
+    throw Object.assign(error as LockError, { value });
+  } finally {
+    await leave((loss) => (loss.value = value));
+  }
+  return value;
 }

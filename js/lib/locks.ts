@@ -6,28 +6,41 @@ import {
   readNames,
   readServer,
   readTerms,
-  type Terms,
   wrongType,
 } from "./arguments.js";
-import { hasCode, LockError } from "./error.js";
+import type { LibsqlClient, NeonFunction, PgPool, PostgresJs } from "./drivers.js";
+import { LockError, retraced } from "./error.js";
+import { type Backend, whenGranted } from "./granting.js";
+import { hide } from "./hidden.js";
+import { lead, once } from "./jobs.js";
 import { OwnedLock, runUnder } from "./lock.js";
+import { readRedisFields, readRedisServer } from "./redis/servers.js";
+import { libsqlAdapter, postgresAdapter } from "./sql/adapter.js";
+import { keptAlive } from "./task.js";
+import { readDialect } from "./transaction/fencing.js";
+import { transaction } from "./transaction/index.js";
+import type { Database, Dialect, TransactionOf } from "./transaction/types.js";
 import type {
   AcquiredLock,
   D1Binding,
+  LeadOptions,
   Lock,
   LockNames,
   LockOptions,
   LockSnapshot,
   LockStatus,
+  OnceOptions,
+  RedisClient,
   RedisOptions,
   RedlockOptions,
   RequestContext,
+  Run,
   ServerOptions,
 } from "./types.js";
-import { Client, type Grant } from "./wasm.js";
+import { Client, type GrantHandle } from "./wasm.js";
 
 const SERVER_OPTIONS = ["url", "token", "fetch"];
-const KEY_OPTIONS = ["prefix", "keyLocking"];
+const KEY_OPTIONS = ["prefix", "keyLocking", "allowEviction"];
 
 /**
  * A lock client: the Web Locks API, across machines.
@@ -41,68 +54,108 @@ const KEY_OPTIONS = ["prefix", "keyLocking"];
  * ```
  */
 export class Locks {
-  readonly #client: Client;
-  readonly #waitUntil: ((promise: Promise<unknown>) => void) | undefined;
+  declare private readonly backend: () => Backend;
 
   private constructor(client: Client, context?: RequestContext) {
     if (!(client instanceof Client)) {
       throw wrongType("a client is made by Locks.redis(), Locks.fromEnv() and their like");
     }
-    this.#client = client;
-    // A rejection is the caller's to handle, and the host would log it as uncaught.
-    this.#waitUntil = context && ((promise) => context.waitUntil(promise.catch(() => undefined)));
-  }
-
-  /** Locks on Upstash Redis, or on any Redis behind its REST protocol. */
-  static redis(options: RedisOptions): Locks {
-    const fields = readFields(options, [...SERVER_OPTIONS, ...KEY_OPTIONS, "protocol"]);
-    const protocol = oneOf("protocol", fields.protocol, ["fair", "spin", "pubsub"]);
-    return new Locks(Client[protocol ?? "fair"](readServer(fields)));
+    const backend: Backend = {
+      client,
+      // A rejection is the caller's to handle, and the host would log it as uncaught.
+      waitUntil: context && ((promise) => context.waitUntil(promise.catch(() => undefined))),
+    };
+    hide(this, "backend", backend);
   }
 
   /**
-   * {@link Locks.redis} with `UPSTASH_REDIS_REST_URL` and `UPSTASH_REDIS_REST_TOKEN`.
+   * Locks in Redis, through a client of ioredis, node-redis or `@upstash/redis`, which stays yours
+   * to close. Or through Upstash's REST protocol, given `{ url, token }`.
+   */
+  static redis(
+    client: RedisClient | RedisOptions,
+    options?: Omit<RedisOptions, keyof ServerOptions>,
+  ): Locks {
+    const fields = {
+      ...readRedisFields(client, [...SERVER_OPTIONS, ...KEY_OPTIONS, "protocol"]),
+      ...readFields(options, [...KEY_OPTIONS, "protocol"]),
+    };
+    const protocol = oneOf("protocol", fields.protocol, ["fair", "spin", "pubsub"]);
+    return new Locks(retraced(() => Client[protocol ?? "fair"](readRedisServer(fields))));
+  }
+
+  /**
+   * {@link Locks.redis} with `UPSTASH_REDIS_REST_URL` and `UPSTASH_REDIS_REST_TOKEN`, or else with
+   * `KV_REST_API_URL` and `KV_REST_API_TOKEN`, as Vercel sets them.
    *
    * @param env Where to read them: `process.env` by default, and in a Worker its `env`.
    */
   static fromEnv(env?: object, options?: Omit<RedisOptions, "url" | "token">): Locks {
     const source = env ?? (globalThis as { process?: { env: object } }).process?.env;
-    const read = (name: string): string => {
-      const value = (source as Record<string, unknown> | undefined)?.[name];
-      if (value) return expect(name, value, "string");
+    const variables = Object(source) as Record<string, unknown>;
+    const read = (name: string, alternative = ""): string => {
+      if (variables[name]) return expect(name, variables[name], "string");
       const where = env ? "the object given to fromEnv" : "process.env (in a Worker, pass env)";
-      throw new LockError("invalid", `${name} is not set in ${where}`);
+      throw new LockError("invalid", `${name} is not set in ${where}${alternative}`);
     };
+    // Both come from one pair, so that no token goes to another database's address.
+    const isVercel = !variables.UPSTASH_REDIS_REST_URL && variables.KV_REST_API_URL;
+    const start = isVercel ? "KV_REST_API" : "UPSTASH_REDIS_REST";
     return Locks.redis({
       ...readFields(options, [...KEY_OPTIONS, "protocol", "fetch"]),
-      url: read("UPSTASH_REDIS_REST_URL"),
-      token: read("UPSTASH_REDIS_REST_TOKEN"),
+      url: read(`${start}_URL`, ", nor is KV_REST_API_URL"),
+      token: read(`${start}_TOKEN`),
     });
   }
 
   /** Locks on a majority of three or more independent Redis databases. They have no fence. */
-  static redlock(nodes: readonly ServerOptions[], options?: RedlockOptions): Locks {
-    if (!Array.isArray(nodes)) throw wrongType("the nodes must be an array of { url, token }");
+  static redlock(nodes: readonly (RedisClient | ServerOptions)[], options?: RedlockOptions): Locks {
+    if (!Array.isArray(nodes)) {
+      throw wrongType("the nodes must be an array of Redis clients, or of { url, token }");
+    }
     const keys = readFields(options, KEY_OPTIONS);
     const servers = Array.from(nodes, (node) =>
-      readServer({ ...keys, ...readFields(node, SERVER_OPTIONS) }),
+      readRedisServer({ ...keys, ...readRedisFields(node, SERVER_OPTIONS) }),
     );
-    return new Locks(Client.redlock(servers));
+    return new Locks(retraced(() => Client.redlock(servers)));
+  }
+
+  /**
+   * Locks in PostgreSQL, through pg's `Pool`, postgres.js or Neon's HTTP function, which stays yours
+   * to close. The table `fencepost_locks` is created on first use.
+   */
+  static postgres(client: PgPool | PostgresJs | NeonFunction): Locks {
+    return new Locks(Client.sql(postgresAdapter(client)));
+  }
+
+  /**
+   * Locks in Turso or a SQLite file, through `@libsql/client`, which stays yours to close. The table
+   * `fencepost_locks` is created on first use.
+   */
+  static libsql(client: LibsqlClient): Locks {
+    return new Locks(Client.sql(libsqlAdapter(client)));
   }
 
   /** Locks in a D1 database, whose table `fencepost_locks` is created on first use. */
   static d1(database: D1Binding): Locks {
-    return new Locks(Client.d1(database));
+    return new Locks(retraced(() => Client.d1(database)));
   }
 
   /** Locks kept by a deployed Fencepost Worker, in Durable Objects. */
   static service(options: ServerOptions): Locks {
-    return new Locks(Client.service(readServer(readFields(options, SERVER_OPTIONS))));
+    return new Locks(
+      retraced(() => Client.service(readServer(readFields(options, SERVER_OPTIONS)))),
+    );
   }
 
   /** Locks that exclude only the users of this one client: for tests. */
   static memory(): Locks {
     return new Locks(Client.memory());
+  }
+
+  /** The statement that creates `fencepost_fences`, for those who run their own migrations. */
+  static schema(dialect: Dialect): string {
+    return Client.schema(readDialect(dialect));
   }
 
   /**
@@ -115,7 +168,7 @@ export class Locks {
    */
   withContext(context: RequestContext): Locks {
     expect("the context's waitUntil", (context as Partial<RequestContext>)?.waitUntil, "function");
-    return new Locks(this.#client, context);
+    return new Locks(this.backend().client, context);
   }
 
   /**
@@ -138,9 +191,71 @@ export class Locks {
   ): Promise<Awaited<T>>;
   request(names: unknown, ...rest: unknown[]): Promise<unknown> {
     const [options, callback] = rest.length < 2 ? [undefined, rest[0]] : rest;
-    const outcome = this.#request(names, options, callback as (lock: Lock | null) => unknown);
-    this.#waitUntil?.(outcome);
-    return outcome;
+    return this.section(request(this.backend(), names, options, callback as () => unknown));
+  }
+
+  /**
+   * Takes the lock, runs the callback in a transaction, commits, and then releases. A holder that
+   * has been overtaken commits nothing. It resolves only if the commit stands; `lost` means that
+   * nothing was committed, and `outcome_unknown` that the commit got no reply.
+   *
+   * ```ts
+   * await locks.transaction("seat:A1", pool, async (tx) => {
+   *   const taken = await tx.query("SELECT 1 FROM bookings WHERE seat = 'A1'");
+   *   if (taken.rowCount === 0) await tx.query("INSERT INTO bookings VALUES ('A1')");
+   * });
+   * ```
+   */
+  transaction<D extends Database, T>(
+    names: LockNames,
+    database: D,
+    callback: (tx: TransactionOf<D>, lock: Lock) => T,
+  ): Promise<Awaited<T>>;
+  /** The lock must be exclusive. A busy one rejects with `busy`, even with `ifAvailable`. */
+  transaction<D extends Database, T>(
+    names: LockNames,
+    database: D,
+    options: Omit<LockOptions, "mode" | "permits"> & { mode?: "exclusive" | undefined },
+    callback: (tx: TransactionOf<D>, lock: Lock) => T,
+  ): Promise<Awaited<T>>;
+  transaction(names: unknown, database: unknown, ...rest: unknown[]): Promise<unknown> {
+    const [options, callback] = rest.length < 2 ? [undefined, rest[0]] : rest;
+    const work = callback as () => unknown;
+    return this.section(transaction(this.backend(), names, database, options, work));
+  }
+
+  /**
+   * Runs the callback, unless someone is running it under this name or finished it within `keepMs`.
+   * If it throws, or its process dies, a later call runs it again, so work that was partly done
+   * can be repeated.
+   *
+   * ```ts
+   * const run = await locks.once(`report:${day}`, { keepMs: 86_400_000 }, () => send(day));
+   * ```
+   */
+  once<T>(
+    name: string,
+    options: OnceOptions,
+    callback: (lock: Lock) => T,
+  ): Promise<Run<Awaited<T>>> {
+    return this.section(once(this.backend(), name, options, callback));
+  }
+
+  /**
+   * Waits for the name and runs the callback, which should end when `lock.signal` aborts. It stands
+   * again after a loss or an outage. It settles as the callback did if that ended while it led, and
+   * otherwise gives `undefined` once `signal` has aborted.
+   */
+  lead<T>(
+    name: string,
+    options: LeadOptions,
+    callback: (lock: Lock) => T,
+  ): Promise<Awaited<T> | undefined>;
+  /** Leads with no signal to stop it. */
+  lead<T>(name: string, callback: (lock: Lock) => T): Promise<Awaited<T>>;
+  lead(name: unknown, ...rest: unknown[]): Promise<unknown> {
+    const [options, callback] = rest.length < 2 ? [undefined, rest[0]] : rest;
+    return this.section(lead(this.backend(), name, options, callback as () => unknown));
   }
 
   /**
@@ -157,31 +272,44 @@ export class Locks {
   /** With `ifAvailable`, it gives `null` if the lock is busy. */
   acquire(names: LockNames, options: LockOptions): Promise<AcquiredLock | null>;
   async acquire(names: unknown, options?: unknown): Promise<AcquiredLock | null> {
-    const own = (grant: Grant | null): AcquiredLock | null => grant && new OwnedLock(grant);
-    return await this.#whenGranted(readNames(names), readTerms(options), own);
+    const own = (grant: GrantHandle | null): AcquiredLock | null => grant && new OwnedLock(grant);
+    return await whenGranted(this.backend(), readNames(names), readTerms(options), own);
   }
 
   /**
    * Takes over a lock from {@link AcquiredLock.detach}, with a fresh lease of its original length.
-   * It rejects with `lost` if the lock has run out.
+   * It rejects with `lost` if the lock has run out, or the string was resumed before.
    */
   async resume(lease: string): Promise<AcquiredLock> {
     const text = expect("the lease", lease, "string");
-    return new OwnedLock(await this.#client.resume(text, this.#waitUntil));
+    return new OwnedLock(await this.backend().client.resume(text, this.backend().waitUntil));
   }
 
   /** What this client holds and waits for. It asks the store nothing. */
   async query(): Promise<LockSnapshot> {
     const snapshot: LockSnapshot = { held: [], pending: [] };
-    for (const { name, mode, isHeld } of await this.#client.query()) {
-      snapshot[isHeld ? "held" : "pending"].push({ name, mode, clientId: this.#client.id() });
+    for (const { name, mode, isHeld } of await this.backend().client.query()) {
+      snapshot[isHeld ? "held" : "pending"].push({
+        name,
+        mode,
+        clientId: this.backend().client.id(),
+      });
     }
     return snapshot;
   }
 
   /** The store's view of a name: its holders on all clients, and how many wait. */
   async inspect(name: string): Promise<LockStatus> {
-    return await this.#client.inspect(readName(name));
+    return await this.backend().client.inspect(readName(name));
+  }
+
+  /**
+   * The names that are held or waited for, on all clients, sorted. Spin, pub/sub, Redlock and the
+   * service cannot tell, and reject with `unsupported`.
+   */
+  async list(options?: { prefix?: string | undefined }): Promise<string[]> {
+    const { prefix = "" } = readFields(options, ["prefix"]);
+    return await this.backend().client.list(expect("prefix", prefix, "string"));
   }
 
   /**
@@ -190,45 +318,23 @@ export class Locks {
    * An idle client needs no closing.
    */
   async close(): Promise<void> {
-    await this.#client.close();
+    await this.backend().client.close();
   }
 
-  async #request(
-    names: unknown,
-    options: unknown,
-    callback: (lock: Lock | null) => unknown,
-  ): Promise<unknown> {
-    expect("the callback", callback, "function");
-    return await this.#whenGranted(readNames(names), readTerms(options), (grant) =>
-      grant ? runUnder(grant, callback) : callback(null),
-    );
+  /** Runs a whole section under the context's `waitUntil`. */
+  private section<T>(outcome: Promise<T>): Promise<T> {
+    return keptAlive(outcome, this.backend().waitUntil);
   }
+}
 
-  /** Calls `use` in the same step as the last look at the signal, so no abort falls between. */
-  async #whenGranted<T>(
-    names: string[],
-    terms: Terms,
-    use: (grant: Grant | null) => T,
-  ): Promise<T> {
-    const { signal } = terms;
-    signal?.throwIfAborted();
-    let cancel = (): void => undefined;
-    const cancelled = signal && new Promise<void>((resolve) => (cancel = () => resolve()));
-    signal?.addEventListener("abort", cancel);
-    let grant: Grant | undefined;
-    try {
-      grant = await this.#client.acquire(names, terms, this.#waitUntil, cancelled);
-    } catch (error) {
-      signal?.throwIfAborted();
-      if (!(terms.ifAvailable && hasCode(error, "busy"))) throw error;
-    } finally {
-      signal?.removeEventListener("abort", cancel);
-      cancel();
-    }
-    if (signal?.aborted) {
-      grant?.release().catch(() => undefined);
-      throw signal.reason;
-    }
-    return use(grant ?? null);
-  }
+async function request(
+  backend: Backend,
+  names: unknown,
+  options: unknown,
+  callback: (lock: Lock | null) => unknown,
+): Promise<unknown> {
+  expect("the callback", callback, "function");
+  return await whenGranted(backend, readNames(names), readTerms(options), (grant) =>
+    grant ? runUnder(grant, callback) : callback(null),
+  );
 }

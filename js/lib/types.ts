@@ -1,5 +1,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
+import type { Dialect, Fencing } from "./transaction/types.js";
+
 /**
  * One name, or up to 1,000 that are taken all or none. A name is 1 to 1,024 bytes of text without
  * control characters, and does not start with `-`.
@@ -27,7 +29,34 @@ export interface LockOptions {
   renew?: boolean | undefined;
   /** Makes a semaphore of up to this many holders, 1 to 10,000. Not on spin, pub/sub or Redlock. */
   permits?: number | undefined;
+  /** Stops renewing this long after the grant, so that a holder that hangs cannot keep the lock. */
+  maxHoldMs?: number | undefined;
+  /** What `inspect` shows of this holder: up to 1,024 bytes without control characters. */
+  label?: string | undefined;
 }
+
+/** How to stand for leader. */
+export interface LeadOptions extends Pick<LockOptions, "leaseMs" | "maxHoldMs" | "label"> {
+  /** Withdraws the candidate. While it leads, this aborts `lock.signal` too. */
+  signal?: AbortSignal | undefined;
+}
+
+/** How to run a job once. */
+export interface OnceOptions extends Pick<
+  LockOptions,
+  "leaseMs" | "maxHoldMs" | "label" | "signal"
+> {
+  /** For how long the job counts as done, by the store's clock: 10 ms to 400 days. */
+  keepMs: number;
+  /**
+   * Waits this long for a runner, and takes over if it fails. If it is then still running, the
+   * call rejects with `busy`. By default there is no wait.
+   */
+  waitMs?: number | undefined;
+}
+
+/** Whether this call of `once` ran the job, and what that returned. */
+export type Run<T> = { ran: true; value: T } | { ran: false };
 
 /** What the work under a lock knows of it. */
 export interface Lock {
@@ -38,11 +67,11 @@ export interface Lock {
   /** A permit of a semaphore counts as `"shared"`. */
   readonly mode: LockMode;
   /**
-   * A safe integer, greater than that of every earlier grant of {@link name}. Hand it to whatever
-   * the lock protects, so that it can refuse a holder that was paused. `null` on Redlock.
+   * A safe integer, greater than that of every earlier grant of any of {@link names}. Hand it to
+   * whatever the lock protects, so that it can refuse a holder that was paused. `null` on Redlock.
    */
   readonly fence: number | null;
-  /** The fence of each name. */
+  /** The same fence, by name. */
   readonly fences: Readonly<Record<string, number | null>>;
   /** Aborts, with a `lost` error, when the lease is lost. A release does not abort it. */
   readonly signal: AbortSignal;
@@ -53,10 +82,23 @@ export interface Lock {
   extend(leaseMs: number): Promise<void>;
 
   /**
+   * The statements that guard a transaction which an ORM or a driver owns. They need the table of
+   * `Locks.schema`. It throws if the lock is lost or shared, or has no fence.
+   */
+  fencing(dialect: Dialect): Fencing;
+
+  /**
    * Runs a callback that needs some of this lock's names, under this lease and with no call to the
-   * store. Asking the client for them again would wait for this very lock.
+   * store. Asking the client for them again would wait for this very lock. The callback has the
+   * names to itself, so under a shared lock or a permit this rejects with `invalid`.
    */
   reenter<T>(names: LockNames, callback: (lock: Lock) => T): Promise<Awaited<T>>;
+  /** With `mode: "shared"`, the callback may run under any lock on these names. */
+  reenter<T>(
+    names: LockNames,
+    options: Pick<LockOptions, "mode">,
+    callback: (lock: Lock) => T,
+  ): Promise<Awaited<T>>;
 }
 
 /**
@@ -66,14 +108,14 @@ export interface Lock {
  */
 export interface AcquiredLock extends Lock, AsyncDisposable {
   /**
-   * Releases the lock. It rejects with `lost` if the lock was not held to the end, and with the
-   * store's error if the lease is left to run out. A second call does nothing.
+   * Releases the lock. It rejects with `lost` if the lock was not held to the end. After any other
+   * error it can be called again; otherwise a second call does nothing.
    */
   release(): Promise<void>;
 
   /**
-   * Stops renewing without releasing, and gives a string for `Locks.resume`. Whoever has the string
-   * and access to the store holds the lock. It throws `lost` if the lock is not held.
+   * Stops renewing without releasing, and gives a string for `Locks.resume`. The first to resume
+   * it holds the lock. It throws `lost` if the lock is not held.
    */
   detach(): string;
 }
@@ -109,6 +151,10 @@ export interface LockHolder {
   fence: number | null;
   /** What is left of the lease. `null` for another program's key that never expires. */
   expiresInMs: number | null;
+  /** How long ago it was granted the lock. `null` on spin, pub/sub and Redlock. */
+  heldForMs: number | null;
+  /** `null` if it gave none, and on spin, pub/sub and Redlock. */
+  label: string | null;
 }
 
 /** As much of `fetch` as the client uses. */
@@ -124,15 +170,25 @@ export interface ServerOptions {
   fetch?: Fetch | undefined;
 }
 
+/** A client of ioredis or node-redis, or one of `@upstash/redis`. Redis Cluster is refused. */
+export type RedisClient =
+  | { sendCommand(...args: never[]): unknown; duplicate(...args: never[]): unknown }
+  | { evalsha(...args: never[]): unknown };
+
 /** How locks are kept in Redis. */
 export interface RedlockOptions {
-  /** Starts every key. It is empty by default. */
+  /** Starts every key, after the client's own `keyPrefix`. It is empty by default. */
   prefix?: string | undefined;
   /**
    * Sends scripts with Upstash's `allow-key-locking` flag, so that each locks its own keys and not
    * the whole database. Off by default, because Redis itself rejects the flag.
    */
   keyLocking?: boolean | undefined;
+  /**
+   * Takes locks even if Redis's `maxmemory-policy` lets it evict them. A lock that is evicted has
+   * two holders, until the first one's next renewal.
+   */
+  allowEviction?: boolean | undefined;
 }
 
 /** One Redis database, and how locks are kept in it. */

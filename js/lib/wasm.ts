@@ -5,4 +5,4 @@ import { initSync } from "../bindings/fencepost.js";
 // Synchronous, so that the package needs no top-level await and can be required.
 initSync({ module: wasm });
 
-export { Client, type Grant } from "../bindings/fencepost.js";
+export { Client, type GrantHandle } from "../bindings/fencepost.js";

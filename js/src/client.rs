@@ -2,15 +2,14 @@ use std::cell::OnceCell;
 use std::future::pending;
 use std::sync::Arc;
 
-use fencepost::runtime::first;
+use fencepost::runtime::{first, settled};
 use fencepost::store::Store;
 use fencepost::{Locks, Options, Runtime};
 use js_sys::{Array, Function, Promise};
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::JsFuture;
 
 use crate::convert;
-use crate::grant::Grant;
+use crate::grant::GrantHandle;
 use crate::host::Host;
 
 #[wasm_bindgen]
@@ -31,6 +30,14 @@ extern "C" {
     fn renew(this: &Terms) -> bool;
     #[wasm_bindgen(method, getter)]
     fn steal(this: &Terms) -> bool;
+    #[wasm_bindgen(method, getter, js_name = maxHoldMs)]
+    fn max_hold_ms(this: &Terms) -> Option<f64>;
+    #[wasm_bindgen(method, getter)]
+    fn label(this: &Terms) -> Option<String>;
+    #[wasm_bindgen(method, getter, js_name = keepMs)]
+    fn keep_ms(this: &Terms) -> Option<f64>;
+    #[wasm_bindgen(method, getter)]
+    fn stands(this: &Terms) -> Option<bool>;
 }
 
 impl Terms {
@@ -38,6 +45,9 @@ impl Terms {
         let mut options = Options::new().renew(self.renew()).steal(self.steal());
         if let Some(lease_ms) = self.lease_ms() {
             options = options.lease(convert::duration(lease_ms));
+        }
+        if let Some(max_hold_ms) = self.max_hold_ms() {
+            options = options.max_hold(convert::duration(max_hold_ms));
         }
         if let Some(permits) = self.permits() {
             options = options.permits(permits);
@@ -73,9 +83,8 @@ impl Client {
 
 #[wasm_bindgen]
 impl Client {
-    /// Gives nothing if `cancelled` resolves first. The caller must resolve it in the end, or the
-    /// callbacks that wait for it stay allocated.
-    #[wasm_bindgen(unchecked_return_type = "Promise<Grant | undefined>")]
+    /// Gives nothing if there is no work for `once`, or `cancelled` resolves first.
+    #[wasm_bindgen(unchecked_return_type = "Promise<GrantHandle | undefined>")]
     pub fn acquire(
         &self,
         names: Vec<String>,
@@ -83,26 +92,37 @@ impl Client {
         wait_until: Option<Function>,
         cancelled: Option<Promise>,
     ) -> Promise {
-        let (locks, host) = self.in_context(wait_until);
-        let guard = locks.acquire(names, terms.options());
+        let (mut locks, host) = self.in_context(wait_until);
+        if let Some(label) = terms.label() {
+            locks = locks.labelled(&label);
+        }
+        let (options, stands) = (terms.options().waiting_since(host.now_ms()), terms.stands());
+        let keep = terms.keep_ms().map(convert::duration);
+        let guard = async move {
+            match (keep, stands) {
+                (Some(keep), _) => locks.acquire_unless_done(&names[0], keep, options).await,
+                (_, Some(true)) => locks.stand(&names[0], options).await.map(Some),
+                _ => locks.acquire(names, options).await.map(Some),
+            }
+        };
         let cancelled = async {
             match cancelled {
-                Some(cancelled) => JsFuture::from(cancelled).await,
+                Some(cancelled) => settled(cancelled).await,
                 None => pending().await,
             }
         };
         host.clone().promise(Box::pin(first(cancelled, async {
             let guard = guard.await.map_err(convert::error)?;
-            Ok(Grant::new(guard, host).into())
+            Ok(guard.map(|guard| GrantHandle::new(guard, host)).into())
         })))
     }
 
-    #[wasm_bindgen(unchecked_return_type = "Promise<Grant>")]
+    #[wasm_bindgen(unchecked_return_type = "Promise<GrantHandle>")]
     pub fn resume(&self, lease: String, wait_until: Option<Function>) -> Promise {
         let (locks, host) = self.in_context(wait_until);
         host.clone().promise(Box::pin(async move {
             let guard = locks.resume(&lease).await.map_err(convert::error)?;
-            Ok(Grant::new(guard, host).into())
+            Ok(GrantHandle::new(guard, host).into())
         }))
     }
 
@@ -112,6 +132,15 @@ impl Client {
         self.host.promise(Box::pin(async move {
             let status = locks.inspect(&name).await;
             status.map(convert::status).map_err(convert::error)
+        }))
+    }
+
+    #[wasm_bindgen(unchecked_return_type = "Promise<string[]>")]
+    pub fn list(&self, prefix: String) -> Promise {
+        let locks = self.locks.clone();
+        self.host.promise(Box::pin(async move {
+            let names = locks.list(&prefix).await.map_err(convert::error)?;
+            Ok(Array::from_iter(names.into_iter().map(JsValue::from)).into())
         }))
     }
 

@@ -60,6 +60,11 @@ fn holder(holder: &Holder) -> JsValue {
         ("permits", number(permits)),
         ("fence", number(holder.fence)),
         ("expiresInMs", number(holder.expires_in_ms)),
+        ("heldForMs", number(holder.held_for_ms)),
+        (
+            "label",
+            holder.label.as_ref().map_or(JsValue::NULL, JsValue::from),
+        ),
     ])
 }
 

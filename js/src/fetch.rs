@@ -1,12 +1,12 @@
 //! The core's HTTP over `fetch`, in a fraction of the bytes that reqwest takes.
 
-use fencepost::http::{Chunks, Http, Request, Response, SYNC_TOKEN_HEADER};
+use fencepost::http::{Chunks, Http, Request, Response, SYNC_TOKEN_HEADER, uncacheable};
 use fencepost::platform::BoxFuture;
+use fencepost::runtime::settled;
 use fencepost::{Error, ErrorKind, Result};
 use futures_util::stream;
 use js_sys::{Function, Promise, Uint8Array};
 use wasm_bindgen::prelude::*;
-use wasm_bindgen_futures::JsFuture;
 
 #[wasm_bindgen(raw_module = "../lib/exchange.ts")]
 extern "C" {
@@ -66,7 +66,7 @@ impl Fetch {
             call.0.set_header(name, value);
         }
         let response = Response {
-            body: JsFuture::from(start(&call.0)).await.map_err(failure)?,
+            body: settled(start(&call.0)).await.map_err(failure)?,
             status: call.0.status(),
             sync_token: call.0.header(),
         };
@@ -76,6 +76,8 @@ impl Fetch {
 
 impl Http for Fetch {
     fn post(&self, request: Request) -> BoxFuture<'_, Result<Response<String>>> {
+        let body = uncacheable(request.body);
+        let request = Request { body, ..request };
         Box::pin(async {
             let (_, response) = self.send(request, Exchange::text).await?;
             Ok(Response {
@@ -90,7 +92,7 @@ impl Http for Fetch {
         Box::pin(async {
             let (call, response) = self.send(request, Exchange::open).await?;
             let chunks = stream::unfold(call, |call| async {
-                let chunk = JsFuture::from(call.0.read()).await.ok()?;
+                let chunk = settled(call.0.read()).await.ok()?;
                 let chunk =
                     (!chunk.is_undefined()).then(|| chunk.unchecked_into::<Uint8Array>())?;
                 Some((chunk.to_vec(), call))
@@ -104,7 +106,8 @@ impl Http for Fetch {
     }
 }
 
-fn failure(thrown: JsValue) -> Error {
+/// The error for a `LockError` that a carrier of requests rejected with.
+pub fn failure(thrown: JsValue) -> Error {
     let failure: Failure = thrown.unchecked_into();
     match &*failure.code() {
         "invalid" => Error::new(ErrorKind::Invalid, failure.message()),

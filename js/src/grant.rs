@@ -1,7 +1,7 @@
 use std::cell::RefCell;
 use std::future::ready;
 
-use fencepost::{Guard, Lease, Runtime};
+use fencepost::{Guard, Lease, Mode, Runtime};
 use futures_util::FutureExt;
 use js_sys::{Array, Promise};
 use wasm_bindgen::prelude::*;
@@ -15,15 +15,15 @@ thread_local! {
     static ABANDONED: RefCell<Vec<Guard>> = const { RefCell::new(Vec::new()) };
 }
 
-/// A held lock, or the part of one that was re-entered. `release` and `detach` free it.
+/// A held lock, or the part of one that was re-entered. `dispose` and `detach` free it.
 #[wasm_bindgen]
-pub struct Grant {
-    lease: Lease,
+pub struct GrantHandle {
+    pub(crate) lease: Lease,
     guard: Option<Guard>,
     host: Host,
 }
 
-impl Grant {
+impl GrantHandle {
     pub fn new(guard: Guard, host: Host) -> Self {
         // Keeps the holder's request alive, so that its code gets as far as the release.
         if host.has_wait_until() {
@@ -39,12 +39,14 @@ impl Grant {
 }
 
 #[wasm_bindgen]
-impl Grant {
+impl GrantHandle {
     #[wasm_bindgen(
         unchecked_return_type = "[[string, number | null], ...[string, number | null][]]"
     )]
     pub fn fences(&self) -> Array {
-        let entry = |(name, fence): (&str, _)| Array::of2(&name.into(), &convert::number(fence));
+        // `Array.of` takes several times as long.
+        let entry =
+            |(name, fence): (&str, _)| Array::from_iter([name.into(), convert::number(fence)]);
         self.lease.fences().map(entry).collect()
     }
 
@@ -77,9 +79,22 @@ impl Grant {
         }))
     }
 
+    #[wasm_bindgen(js_name = markDone, unchecked_return_type = "Promise<void>")]
+    pub fn mark_done(&self, keep_ms: f64) -> Promise {
+        let lease = self.lease.clone();
+        self.host.promise(Box::pin(async move {
+            settle(lease.mark_done(convert::duration(keep_ms)).await)
+        }))
+    }
+
     /// A grant of `names` under this lease. Releasing it only checks that the lease still holds.
-    pub fn reenter(&self, names: Vec<String>) -> Result<Grant, JsValue> {
-        let part = self.lease.reenter(names, ready).now_or_never();
+    pub fn reenter(&self, names: Vec<String>, is_shared: bool) -> Result<GrantHandle, JsValue> {
+        let mode = if is_shared {
+            Mode::Shared
+        } else {
+            Mode::Exclusive
+        };
+        let part = self.lease.reenter_as(names, mode, ready).now_or_never();
         let part = part.expect("re-entry waits only for its work");
         Ok(Self {
             lease: part.map_err(convert::error)?,
@@ -89,12 +104,17 @@ impl Grant {
     }
 
     #[wasm_bindgen(unchecked_return_type = "Promise<void>")]
-    pub fn release(mut self) -> Promise {
-        let released = match self.guard.take() {
+    pub fn release(&self) -> Promise {
+        let released = match &self.guard {
             Some(guard) => guard.release(),
             None => Box::pin(ready(self.lease.check())),
         };
         self.host.promise(Box::pin(released.map(settle)))
+    }
+
+    /// Frees this grant. If its release has failed, that is tried once more in the background.
+    pub fn dispose(mut self) {
+        self.guard = None;
     }
 
     pub fn detach(mut self) -> String {
@@ -106,7 +126,7 @@ fn settle(outcome: fencepost::Result<()>) -> Result<JsValue, JsValue> {
     outcome.map(|()| JsValue::UNDEFINED).map_err(convert::error)
 }
 
-impl Drop for Grant {
+impl Drop for GrantHandle {
     fn drop(&mut self) {
         let Some(guard) = self.guard.take() else {
             return;

@@ -5,10 +5,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use fencepost::platform::BoxFuture;
-use fencepost::{Bell, Runtime, runtime};
+use fencepost::{Notify, Runtime, runtime};
 use js_sys::{Function, Promise};
 use wasm_bindgen::JsValue;
-use wasm_bindgen_futures::future_to_promise;
+
+use crate::task::{self, Work};
 
 /// Longer than a release takes with its resends. Only a task that vanished with its request of a
 /// Worker makes anyone wait this long.
@@ -24,7 +25,7 @@ pub struct Host {
 #[derive(Default)]
 struct Tasks {
     running: Cell<usize>,
-    none_left: Bell,
+    none_left: Notify,
 }
 
 impl Host {
@@ -49,22 +50,18 @@ impl Host {
     }
 
     /// Runs a task whose outcome JavaScript waits for.
-    pub fn promise(&self, task: BoxFuture<'static, Result<JsValue, JsValue>>) -> Promise {
+    pub fn promise(&self, work: Work) -> Promise {
         let tasks = self.tasks.clone();
         tasks.running.update(|running| running + 1);
-        let promise = to_promise(Box::pin(async move {
-            let outcome = task.await;
+        let counted = async move {
+            let outcome = work.await;
             tasks.running.update(|running| running - 1);
             if tasks.running.get() == 0 {
-                tasks.none_left.ring();
+                tasks.none_left.notify_waiters();
             }
             outcome
-        }));
-        if let Some(wait_until) = &self.wait_until {
-            // A context that has ended may throw. The task then runs for as long as it is let.
-            drop(wait_until.call1(&JsValue::UNDEFINED, &promise));
-        }
-        promise
+        };
+        task::spawn(Box::pin(counted), self.wait_until.as_ref())
     }
 
     /// Resolves once no task is running.
@@ -79,9 +76,9 @@ impl Host {
     }
 }
 
-/// Taking a box keeps the generic function to one copy.
-pub fn to_promise(task: BoxFuture<'static, Result<JsValue, JsValue>>) -> Promise {
-    future_to_promise(task)
+/// Runs a task that neither `close` nor a request waits for.
+pub fn to_promise(work: Work) -> Promise {
+    task::spawn(work, None)
 }
 
 impl Runtime for Host {

@@ -4,8 +4,11 @@
 
 mod client;
 mod convert;
-mod d1;
+mod fencing;
 mod fetch;
 mod grant;
 mod host;
+mod redis;
+mod sql;
 mod stores;
+mod task;

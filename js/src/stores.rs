@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use fencepost::redis::Redis;
+use fencepost::sql::D1;
 use fencepost::store::{Fair, Memory, Redlock, Remote, SingleKey, SqlLease, Store};
 use fencepost::{Error, ErrorKind, Result};
 use js_sys::Function;
@@ -10,9 +11,10 @@ use wasm_bindgen::prelude::*;
 
 use crate::client::Client;
 use crate::convert;
-use crate::d1::SelfMigrating;
 use crate::fetch::Fetch;
 use crate::host::Host;
+use crate::redis::{AdaptedRedis, RedisAdapter};
+use crate::sql::{AdaptedSql, SqlAdapter};
 
 #[wasm_bindgen]
 extern "C" {
@@ -28,17 +30,27 @@ extern "C" {
     fn prefix(this: &Server) -> String;
     #[wasm_bindgen(method, getter, js_name = keyLocking)]
     fn key_locking(this: &Server) -> bool;
+    #[wasm_bindgen(method, getter, js_name = allowEviction)]
+    fn allow_eviction(this: &Server) -> bool;
     #[wasm_bindgen(method, getter)]
     fn fetch(this: &Server) -> Option<Function>;
+    #[wasm_bindgen(method, getter)]
+    fn adapter(this: &Server) -> Option<RedisAdapter>;
 }
 
 impl Server {
     fn redis(&self, host: &Host) -> Result<Redis> {
-        let redis = Redis::with_http(&self.url(), &self.token(), Arc::new(Fetch(self.fetch())))?;
+        let redis = match self.adapter() {
+            Some(adapter) => {
+                Redis::with_transport(Arc::new(AdaptedRedis::new(adapter, self.url())))
+            }
+            None => Redis::with_http(&self.url(), &self.token(), Arc::new(Fetch(self.fetch())))?,
+        };
         let redis = redis.with_runtime(Arc::new(host.clone()));
         Ok(redis
             .lock_prefix(self.prefix())
-            .key_locking(self.key_locking()))
+            .key_locking(self.key_locking())
+            .allow_eviction(self.allow_eviction()))
     }
 }
 
@@ -77,10 +89,17 @@ impl Client {
     }
 
     pub fn d1(binding: &JsValue) -> Result<Client, JsValue> {
-        client(&|_| match SelfMigrating::new(binding.clone()) {
-            Ok(database) => Ok(Arc::new(SqlLease::new(database))),
+        client(&|_| match D1::new(binding.clone()) {
+            Ok(database) => Ok(Arc::new(SqlLease::creating_table(Arc::new(database)))),
             Err(error) => Err(Error::new(ErrorKind::Invalid, error.message)),
         })
+    }
+
+    pub fn sql(adapter: SqlAdapter) -> Client {
+        let host = Host::new();
+        let runtime = Arc::new(host.clone());
+        let store = SqlLease::creating_table(Arc::new(AdaptedSql { adapter, runtime }));
+        Client::of(Arc::new(store), host)
     }
 
     pub fn memory() -> Client {

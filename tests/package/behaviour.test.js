@@ -71,7 +71,7 @@ describe("behaviour", { concurrency: true }, () => {
 
 test("the service refuses a wrong token, and names too long for it", async () => {
   const wrong = Locks.service({ url: worker.url, token: "wrong" });
-  const refusal = { code: "unavailable", message: `${worker.url} refused the token (401)` };
+  const refusal = { code: "unavailable", message: /refused the token \(401\): \w/ };
   await assert.rejects(wrong.acquire("a", { ifAvailable: true }), refusal);
   const locks = Locks.service(stores.service.options);
   await assert.rejects(locks.acquire("a".repeat(201)), { code: "invalid", message: /200/ });

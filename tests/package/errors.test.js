@@ -3,6 +3,9 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { inspect } from "node:util";
 
+import { Redis } from "ioredis";
+import { Mutex } from "redis-semaphore";
+
 import { claimablePort } from "../../scripts/lib/ports.ts";
 import { Api, startRedis, TcpProxy } from "../support/index.ts";
 import { Partner } from "./support/partner.js";
@@ -44,6 +47,7 @@ test("a wrong setting is invalid", async () => {
     [() => Locks.redis({ url, token, protocol: "fast" }), /protocol must be .*, not "fast"/],
     [() => Locks.redis({ url, token, prefix: 1 }), /prefix must be a string/],
     [() => Locks.redis({ url, token, keyLocking: "no" }), /keyLocking must be a boolean/],
+    [() => Locks.redis({ url, token, allowEviction: 1 }), /allowEviction must be a boolean/],
     [() => Locks.redis({ url, token, fetch: {} }), /fetch must be a function/],
     [() => Locks.service({ url, token, prefix: "a" }), /no option "prefix"/],
     [() => Locks.fromEnv({}), /UPSTASH_REDIS_REST_URL is not set/],
@@ -129,6 +133,17 @@ test("the prefix, the key-locking flag and a custom fetch reach the wire", async
   assert.match(commands.find(([verb]) => verb === "EVAL")[1], /^#!lua flags=allow-key-locking/);
 });
 
+test("spin and redis-semaphore's mutex exclude each other", async (t) => {
+  const client = new Redis(redis.server.url);
+  t.after(() => client.quit());
+  const locks = Locks.redis(client, { protocol: "spin", prefix: "mutex:" });
+  const mutex = new Mutex(client, "moving", { acquireAttemptsLimit: 1 });
+  await locks.request("moving", async () => assert.equal(await mutex.tryAcquire(), false));
+  await mutex.acquire();
+  assert.equal(await locks.acquire("moving", { ifAvailable: true }), null);
+  await mutex.release();
+});
+
 test("an uncontended lock takes two requests", async () => {
   let requests = 0;
   const locks = Locks.redis({ ...server, fetch: (to, init) => (requests++, fetch(to, init)) });
@@ -194,6 +209,58 @@ test("a release that cannot reach the store fails release, but not request", asy
   });
   assert.equal(result, "protected");
   await assertFails(() => lock.release(), "outcome_unknown", /no answer from/);
+  proxy.isRefusing = false;
+  await lock.release();
+  assert.deepEqual((await locks.inspect("explicit")).holders, []);
+});
+
+test("a cache in front of fetch answers no call", async () => {
+  // As Next.js does, even where it is told to overrule `cache`.
+  const cache = new Map();
+  let hits = 0;
+  const caching = async (to, init) => {
+    assert.equal(init.cache, "no-store");
+    const key = JSON.stringify([to, init.headers, init.body]);
+    if (cache.has(key)) hits++;
+    else cache.set(key, await (await fetch(to, init)).text());
+    return new Response(cache.get(key));
+  };
+  const locks = Locks.redis({ ...server, fetch: caching });
+  const lock = await locks.acquire("cached");
+  await lock.extend(60_000);
+  await Locks.redis(server).request("cached", { steal: true }, () => {});
+  await assertFails(() => lock.extend(60_000), "lost", /stolen/);
+  assert.equal(hits, 0);
+});
+
+test("a suspension ends the lease, even after the clock was set back", async (t) => {
+  const lock = await memory.acquire("suspended", { leaseMs: 60_000, renew: false });
+  // A suspension moves the wall clock, and not the monotonic one.
+  const [now, skew] = [Date.now, { ms: -3_600_000 }];
+  t.mock.method(Date, "now", () => now() + skew.ms);
+  assert.equal(lock.held, true);
+  skew.ms += 61_000;
+  assert.equal(lock.held, false);
+});
+
+test("a theft is a loss, even if the first release is turned away", async () => {
+  let refusals = 0;
+  const limited = async (to, init) =>
+    init.body.includes('"release"') && refusals++ === 0
+      ? new Response("slow down", { status: 429 })
+      : fetch(to, init);
+  const steal = () => Locks.redis(server).request("robbed", { steal: true }, () => {});
+  const robbed = () => Locks.redis({ ...server, fetch: limited }).request("robbed", steal);
+  await assertFails(robbed, "lost", /stolen/);
+  assert.equal(refusals, 2);
+});
+
+test("a Redis that may evict is unavailable, unless the risk is accepted", async (t) => {
+  const admin = new Redis(redis.server.url);
+  await admin.config("SET", "maxmemory", "1gb", "maxmemory-policy", "volatile-lru");
+  t.after(() => admin.config("SET", "maxmemory", "0").then(() => admin.quit()));
+  await assertFails(() => Locks.redis(server).acquire("a"), "unavailable", /volatile-lru/);
+  await Locks.redis({ ...server, allowEviction: true }).request("evictable", () => {});
 });
 
 test("work that blocks past its lease sees the loss at once", async () => {

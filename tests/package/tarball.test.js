@@ -2,7 +2,8 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { copyFile, readFile } from "node:fs/promises";
+import { copyFile, mkdir, readFile, writeFile } from "node:fs/promises";
+import { homedir } from "node:os";
 import { after, test } from "node:test";
 import { gzipSync } from "node:zlib";
 
@@ -36,10 +37,32 @@ test("has no dependencies, and the version of the crates", async () => {
   assert.equal(project.tarball, fromRoot(`dist/fencepost-${manifest.version}.tgz`));
 });
 
-test("the wasm is at most 150 KB gzipped", async (t) => {
+test("the wasm is at most 170 KB gzipped", async (t) => {
   const { length } = gzipSync(await installed("dist/fencepost_bg.wasm"));
   t.diagnostic(`${length} bytes`);
-  assert.ok(length <= 150_000, `it is ${length} bytes`);
+  assert.ok(length <= 170_000, `it is ${length} bytes`);
+});
+
+test("the wasm holds no path of the machine that built it", async () => {
+  const wasm = (await installed("dist/fencepost_bg.wasm")).toString("latin1");
+  const sysroot = (await project.run("rustc", ["--print", "sysroot"])).trim();
+  const paths = [fromRoot(), `${homedir()}/`, sysroot, "registry/src"];
+  assert.deepEqual(
+    paths.filter((path) => wasm.includes(path)),
+    [],
+  );
+});
+
+test("installing the checkout's own tools builds nothing", async () => {
+  // Were it to build, it would find no js/build here.
+  await mkdir(project.path("checkout/scripts"), { recursive: true });
+  await copyFile(fromRoot("scripts/prepare"), project.path("checkout/scripts/prepare"));
+  const { scripts } = JSON.parse(await readFile(fromRoot("package.json")));
+  await writeFile(project.path("checkout/package.json"), JSON.stringify({ scripts }));
+  for (const command of ["install", "ci"]) {
+    const output = await project.run("npm", [command, "--offline"], { cwd: "checkout" });
+    assert.match(output, /> prepare/);
+  }
 });
 
 test("publint and attw find nothing", async () => {

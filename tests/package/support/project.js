@@ -7,7 +7,14 @@ import { promisify } from "node:util";
 
 import { fromRoot } from "../../support/index.ts";
 
-const BORROWED_PACKAGES = ["hono", "@cloudflare/workers-types", "@types/node"];
+const BORROWED_PACKAGES = [
+  "hono",
+  "ioredis",
+  "redis",
+  "@libsql/client",
+  "@cloudflare/workers-types",
+  "@types/node",
+];
 
 /** A user's project outside the checkout: ../project, with the tarball installed by npm. */
 export class Project {

@@ -1,3 +1,4 @@
+import * as jobs from "./jobs.js";
 import * as leases from "./leases.js";
 import * as webLocks from "./web-locks.js";
 
@@ -8,7 +9,7 @@ export function casesFor({ kind, options }) {
   const rest = hasQueue
     ? { ...webLocks.queued, ...webLocks.unlikeChromium, ...leases.queued }
     : leases.unqueued;
-  return { ...webLocks.exclusive, ...leases.exclusive, ...rest };
+  return { ...webLocks.exclusive, ...leases.exclusive, ...jobs.exclusive, ...rest };
 }
 
 /** Runs one case on new clients of a store: `kind` names a factory, and `options` is its argument. */
@@ -17,5 +18,5 @@ export async function runCase(Locks, store, title) {
   const locks = kind === "navigator" ? navigator.locks : Locks[kind](options);
   const other = ["navigator", "memory"].includes(kind) ? locks : Locks[kind](options);
   const name = `name-${crypto.randomUUID()}`;
-  await casesFor(store)[title]({ locks, other, name, isFenced: kind !== "redlock" });
+  await casesFor(store)[title]({ locks, other, name, kind, isFenced: kind !== "redlock" });
 }

@@ -1,6 +1,7 @@
 // What Fencepost adds to the Web Locks API. `other` is a second client of the same store.
 import {
   aborted,
+  answered,
   check,
   hold,
   isFree,
@@ -39,9 +40,12 @@ export const exclusive = {
   async "waitMs ends in busy, or in null with ifAvailable"({ locks, other, name }) {
     const lock = await locks.acquire(name);
     await rejects(other.request(name, { waitMs: 0 }, never), busy);
-    await rejects(other.acquire(name, { waitMs: 30.5 }), busy);
+    await rejects(
+      answered(() => other.acquire(name, { waitMs: 30.5 })),
+      busy,
+    );
     same(await other.acquire(name, { ifAvailable: true }), null);
-    same(await other.acquire(name, { ifAvailable: true, waitMs: 30 }), null);
+    same(await answered(() => other.acquire(name, { ifAvailable: true, waitMs: 30 })), null);
     await lock.release();
     same(await isFree(other, name), true);
   },
@@ -66,7 +70,8 @@ export const exclusive = {
     await holder.release();
     await locks.request([b, a, b], async (lock) => {
       same([lock.name, lock.names, Object.keys(lock.fences)], [a, [a, b], [a, b]]);
-      same([lock.fences[a], lock.fences[b] > holder.lock.fence], [lock.fence, isFenced]);
+      same(Object.values(lock.fences), [lock.fence, lock.fence]);
+      same(lock.fence > holder.lock.fence, isFenced);
       same([await isFree(other, a), await isFree(other, b)], [false, false]);
     });
   },
@@ -105,6 +110,14 @@ export const exclusive = {
     await next.release();
   },
 
+  async "a holder past maxHoldMs loses its lease, but not what it returned"({ locks, name }) {
+    const hung = async ({ signal }) => (await aborted(signal), "paid");
+    await rejects(locks.request(name, { leaseMs: 1500, maxHoldMs: 1 }, hung), {
+      ...lost,
+      value: "paid",
+    });
+  },
+
   async "extend lengthens the lease, as inspect shows"({ locks, other, name }) {
     same((await other.inspect(name)).holders, []);
     const lock = await locks.acquire(name, { renew: false });
@@ -128,6 +141,15 @@ export const exclusive = {
     await resumed.release();
     same(await isFree(locks, name), true);
     await rejects(other.resume(lease), lost);
+  },
+
+  async "a lease that is delivered twice has one holder"({ locks, other, name }) {
+    const lock = await locks.acquire(name, { leaseMs: 60_000 });
+    const lease = lock.detach();
+    const outcomes = await Promise.allSettled([locks.resume(lease), other.resume(lease)]);
+    const [won, failed] = outcomes.sort((a, b) => a.status.localeCompare(b.status));
+    same([won.value?.fence, failed.reason?.code], [lock.fence, "lost"]);
+    await won.value.release();
   },
 
   async "close cancels waits, tells holders, and frees nothing early"({ locks, name }) {
@@ -158,6 +180,24 @@ export const queued = {
     );
     await first.release();
     await Promise.all([second.release(), (await third).release()]);
+  },
+
+  async "inspect and list tell who holds what"({ locks, other, name, kind }) {
+    await locks.request([name, `${name}:2`], { label: "wéb-3 job 81" }, async () => {
+      const [{ label, heldForMs }] = (await other.inspect(name)).holders;
+      same([label, heldForMs >= 0 && heldForMs !== null], ["wéb-3 job 81", true]);
+      if (kind === "service") await rejects(other.list(), { code: "unsupported" });
+      else same(await other.list({ prefix: name }), [name, `${name}:2`]);
+    });
+  },
+
+  async "re-entry under a shared lock must say that it shares"({ locks, name }) {
+    for (const options of [{ mode: "shared" }, { permits: 2 }]) {
+      await locks.request(name, options, async (lock) => {
+        await rejects(lock.reenter(name, never), { code: "invalid" });
+        same(await lock.reenter(name, { mode: "shared" }, (inner) => inner.held), true);
+      });
+    }
   },
 
   async "a holder learns of another client's theft"({ locks, other, name }) {

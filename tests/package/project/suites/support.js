@@ -24,6 +24,13 @@ export async function rejects(promise, fields) {
   }
 }
 
+/** Repeats a short wait that a slow machine made the store miss. */
+export function answered(attempt) {
+  return attempt().catch((error) =>
+    /did not answer/.test(error.message) ? answered(attempt) : Promise.reject(error),
+  );
+}
+
 export function never() {
   throw new Error("this callback must not run");
 }

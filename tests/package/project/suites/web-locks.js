@@ -20,6 +20,16 @@ function waiting(locks, name, count) {
 }
 
 export const exclusive = {
+  async "query lists a request straight after it is made"({ locks, name }) {
+    let end;
+    const ended = new Promise((resolve) => (end = resolve));
+    const requests = [locks.request(name, () => ended), locks.request(name, () => ended)];
+    const { held, pending } = await modes(locks, name);
+    same([...held, ...pending], ["exclusive", "exclusive"]);
+    end();
+    await Promise.all(requests);
+  },
+
   async "gives the callback its lock, and resolves with its result"({ locks, name }) {
     same(await locks.request(name, (lock) => [lock.name, lock.mode]), [name, "exclusive"]);
     same(await locks.request(name, {}, async () => 7), 7);
