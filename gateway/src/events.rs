@@ -1,6 +1,7 @@
 //! Subscriptions, as server-sent events.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -9,18 +10,20 @@ use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use redis::aio::PubSub;
 use redis::{Msg, RedisResult};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::timeout;
 
 use crate::failure::Failure;
 use crate::link::connecting;
 use crate::{Gateway, command};
 
-/// A client that leaves this many events unread for this long is cut off, to bound memory.
-const MAX_UNREAD_EVENTS: usize = 256;
-const MAX_STALL: Duration = Duration::from_secs(5);
+/// A client that is this far behind is cut off.
+const MAX_UNREAD_BYTES: usize = 16 * 1024 * 1024;
 /// After this much silence, check that Redis is still there and keep proxies from hanging up.
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
+const KEEP_ALIVE: Duration = Duration::from_secs(2);
+
+/// An event's text, and its share of `MAX_UNREAD_BYTES`.
+type Unread = (String, OwnedSemaphorePermit);
 
 #[derive(Clone, Copy)]
 pub enum Topics {
@@ -33,12 +36,23 @@ pub async fn subscribe(gateway: &Gateway, topics: Topics, path: &str) -> Result<
     if path.is_empty() {
         return Err(Failure::refused("ERR name a channel: /subscribe/CHANNEL"));
     }
+    let (mut stopping, mut demotions) = (gateway.stopping.subscribe(), gateway.link.demotions());
     let (subscriber, confirmations) = connecting(open(gateway, topics, path)).await?;
-    let (sender, mut receiver) = mpsc::channel(MAX_UNREAD_EVENTS);
-    tokio::spawn(forward(subscriber, sender, gateway.stopping.subscribe()));
+    let (sender, mut receiver) = mpsc::unbounded_channel();
+    // The end of this task is the end of the stream.
+    tokio::spawn(async move {
+        tokio::select! {
+            () = forward(subscriber, &sender) => {}
+            () = sender.closed() => {}
+            _ = stopping.wait_for(|stopping| *stopping) => {}
+            // The old primary may not hear what is published on the new one.
+            _ = demotions.changed() => {}
+        }
+    });
 
+    let unread = stream::poll_fn(move |context| receiver.poll_recv(context));
     let events = stream::iter([confirmations])
-        .chain(stream::poll_fn(move |context| receiver.poll_recv(context)))
+        .chain(unread.map(|(text, _room)| text))
         .map(Ok::<_, Infallible>);
     let headers = [
         (header::CONTENT_TYPE, "text/event-stream"),
@@ -62,29 +76,23 @@ async fn open(gateway: &Gateway, topics: Topics, path: &str) -> RedisResult<(Pub
     Ok((subscriber, confirmations))
 }
 
-/// Runs until the client, Redis or the gateway goes away. Its end is the stream's end.
-async fn forward(
-    subscriber: PubSub,
-    client: mpsc::Sender<String>,
-    mut stopping: watch::Receiver<bool>,
-) {
+/// Runs until Redis goes away or the client falls behind. It never waits for the client, since
+/// `redis` would meanwhile queue the messages without limit.
+async fn forward(subscriber: PubSub, client: &mpsc::UnboundedSender<Unread>) {
     let (mut control, mut messages) = subscriber.split();
-    let relay = async {
-        loop {
-            let text = match timeout(KEEP_ALIVE, messages.next()).await {
-                Ok(Some(message)) => message_event(&message),
-                Err(_) if connecting(control.ping::<()>()).await.is_ok() => ":\n\n".to_owned(),
-                Ok(None) | Err(_) => break,
-            };
-            if client.send_timeout(text, MAX_STALL).await.is_err() {
-                break;
-            }
-        }
-    };
-    tokio::select! {
-        () = relay => {}
-        () = client.closed() => {}
-        _ = stopping.wait_for(|stopping| *stopping) => {}
+    let room = Arc::new(Semaphore::new(MAX_UNREAD_BYTES));
+    loop {
+        let text = match timeout(KEEP_ALIVE, messages.next()).await {
+            Ok(Some(message)) => message_event(&message),
+            Err(_) if connecting(control.ping::<()>()).await.is_ok() => ":\n\n".to_owned(),
+            Ok(None) | Err(_) => return,
+        };
+        // An event larger than the limit still reaches a client that has read all the others.
+        let bytes = (size_of::<Unread>() + text.len()).min(MAX_UNREAD_BYTES);
+        let Ok(share) = room.clone().try_acquire_many_owned(bytes as u32) else {
+            return;
+        };
+        drop(client.send((text, share)));
     }
 }
 
@@ -104,5 +112,5 @@ fn event(fields: &[&[u8]]) -> String {
     let line = String::from_utf8_lossy(&fields.join(&b','))
         .replace('\n', "\\n")
         .replace('\r', "\\r");
-    format!("data: {line}\n\n")
+    ["data: ", &line, "\n\n"].concat()
 }

@@ -22,11 +22,18 @@ impl Failure {
     /// An error reply. Those that mean "not now" are no fault of the request.
     pub fn from_redis(error: &redis::ServerError) -> Self {
         let status = match error.code() {
-            "BUSY" | "LOADING" | "MASTERDOWN" | "NOAUTH" => StatusCode::SERVICE_UNAVAILABLE,
+            "BUSY" | "LOADING" | "NOAUTH" => StatusCode::SERVICE_UNAVAILABLE,
+            _ if is_from_replica(error) => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::BAD_REQUEST,
         };
-        Self::new(status, crate::reply::error_text(error))
+        Self::new(status, error_text(error))
     }
+}
+
+/// Before Redis 7, a script's error has the code ERR, and the command's own code in its text.
+pub fn is_from_replica(error: &redis::ServerError) -> bool {
+    matches!(error.code(), "READONLY" | "MASTERDOWN")
+        || (error.details()).is_some_and(|text| text.contains("-READONLY "))
 }
 
 impl IntoResponse for Failure {
@@ -34,5 +41,12 @@ impl IntoResponse for Failure {
         let body = serde_json::json!({ "error": self.message }).to_string();
         let json = [(header::CONTENT_TYPE, "application/json")];
         (self.status, json, body).into_response()
+    }
+}
+
+pub fn error_text(error: &redis::ServerError) -> String {
+    match error.details() {
+        Some(details) => format!("{} {details}", error.code()),
+        None => error.code().to_owned(),
     }
 }

@@ -8,6 +8,7 @@
 //! # }
 //! ```
 
+mod clients;
 mod command;
 mod cors;
 mod events;
@@ -19,13 +20,14 @@ mod reply;
 mod routes;
 
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use axum::handler::Handler;
-use axum::serve::ListenerExt;
+use axum::serve::Listener;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 
 /// An HTTP front for one Redis.
 pub struct Gateway {
@@ -43,6 +45,7 @@ impl Gateway {
     /// # Errors
     /// If the token is empty, or the URL is not `redis://[user:password@]host[:port][/db]`.
     pub fn new(redis_url: &str, token: &str) -> io::Result<Self> {
+        let token = unquote(token);
         if token.is_empty() {
             return Err(io::Error::other("the token must not be empty"));
         }
@@ -64,23 +67,33 @@ impl Gateway {
     }
 
     /// Serves until `stop` completes, then ends the event streams and finishes requests under way.
-    ///
-    /// # Errors
-    /// If the listener fails.
     pub async fn serve(
         self,
-        listener: TcpListener,
-        stop: impl Future<Output = ()> + Send + 'static,
+        mut listener: TcpListener,
+        stop: impl Future<Output = ()>,
     ) -> io::Result<()> {
-        let stopping = self.stopping.clone();
-        // Failing to set the option only costs latency.
-        let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-        let service = routes::handle.with_state(Arc::new(self));
-        axum::serve(listener, service.into_make_service())
-            .with_graceful_shutdown(async move {
-                stop.await;
-                stopping.send_replace(true);
-            })
-            .await
+        let (gateway, mut stop) = (Arc::new(self), pin!(stop));
+        let mut connections = JoinSet::new();
+        loop {
+            tokio::select! {
+                // Unlike tokio's, this `accept` outlasts errors such as too many open files.
+                (socket, _) = Listener::accept(&mut listener) => {
+                    connections.spawn(clients::serve(gateway.clone(), socket));
+                }
+                Some(_) = connections.join_next() => {}
+                () = &mut stop => break,
+            }
+        }
+        drop(listener);
+        gateway.stopping.send_replace(true);
+        while connections.join_next().await.is_some() {}
+        Ok(())
     }
+}
+
+/// A secret read from a file often ends in a newline, and not every loader of `.env` files drops
+/// the quotes. Fencepost's client trims its token in the same way.
+#[doc(hidden)]
+pub fn unquote(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '"' | '\'' | '\u{feff}'))
 }

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::{env, io};
 
-use fencepost_gateway::Gateway;
+use fencepost_gateway::{Gateway, unquote};
 use tokio::net::TcpListener;
 
 const USAGE: &str = "\
@@ -37,7 +37,7 @@ async fn run() -> io::Result<()> {
     let gateway = Gateway::new(&setting("REDIS_URL", "redis://127.0.0.1:6379"), &token)?;
     let gateway = setting("GATEWAY_CORS_ORIGINS", "")
         .split(',')
-        .map(str::trim)
+        .map(unquote)
         .filter(|origin| !origin.is_empty())
         .fold(gateway, Gateway::allow_origin);
 
@@ -50,9 +50,8 @@ async fn run() -> io::Result<()> {
     gateway.serve(listener, stop).await
 }
 
-/// Trimmed, because a secret read from a file usually ends in a newline.
 fn setting(name: &str, default: &str) -> String {
-    env::var(name).as_deref().unwrap_or(default).trim().into()
+    unquote(env::var(name).as_deref().unwrap_or(default)).into()
 }
 
 #[cfg(unix)]

@@ -5,8 +5,13 @@
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use crate::failure::Failure;
+
+/// How long a client may take over a request's head, over its body, or to read more of a reply.
+/// It also ends an idle connection, so it avoids the 10 s and 30 s at which clients like to poll.
+pub const CLIENT_TIMEOUT: Duration = Duration::from_secs(25);
 
 pub const MAX_REQUEST_BYTES: usize = 10 * 1024 * 1024;
 const MAX_KEY_BYTES: usize = 32 * 1024;

@@ -4,10 +4,10 @@ use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use redis::{ServerError, Value};
+use redis::Value;
 use serde_json::{Value as Json, json};
 
-use crate::failure::Failure;
+use crate::failure::{Failure, error_text};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
@@ -102,13 +102,6 @@ pub fn outcome(reply: Value) -> Outcome {
     match reply {
         Value::ServerError(error) => Err(Failure::from_redis(&error)),
         value => Ok(value),
-    }
-}
-
-pub fn error_text(error: &ServerError) -> String {
-    match error.details() {
-        Some(details) => format!("{} {details}", error.code()),
-        None => error.code().to_owned(),
     }
 }
 

@@ -17,9 +17,9 @@ use tokio::time::timeout;
 use crate::command::{self, Command};
 use crate::events::{self, Topics};
 use crate::failure::Failure;
-use crate::policy::{self, MAX_REQUEST_BYTES};
+use crate::policy::{self, CLIENT_TIMEOUT, MAX_REQUEST_BYTES};
 use crate::reply::{Format, Outcome, outcome};
-use crate::{Gateway, cors};
+use crate::{Gateway, cors, unquote};
 
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -49,7 +49,10 @@ async fn route(gateway: &Gateway, head: &Parts, body: Body) -> Result<Response, 
     let query = head.uri.query().unwrap_or_default();
     authorize(&gateway.token, head, query)?;
     let format = Format::requested(&head.headers)?;
-    let body = read(body).await?;
+    let body = timeout(CLIENT_TIMEOUT, read(body)).await.map_err(|_| {
+        let message = format!("ERR the body did not arrive within {CLIENT_TIMEOUT:?}");
+        Failure::new(StatusCode::REQUEST_TIMEOUT, message)
+    })??;
 
     // A base URL saved with a trailing slash gives "//pipeline".
     let path = head.uri.path().trim_start_matches('/');
@@ -72,11 +75,11 @@ async fn route(gateway: &Gateway, head: &Parts, body: Body) -> Result<Response, 
 }
 
 fn authorize(token: &str, head: &Parts, query: &str) -> Result<(), Failure> {
-    let is_token = |offered: &str| offered.as_bytes().ct_eq(token.as_bytes()).into();
+    let is_token = |offered: &str| unquote(offered).as_bytes().ct_eq(token.as_bytes()).into();
     let bearer = head.headers.get(header::AUTHORIZATION).and_then(|value| {
         let (scheme, offered) = value.to_str().ok()?.split_once(' ')?;
         let is_bearer = scheme.eq_ignore_ascii_case("bearer");
-        is_bearer.then_some(offered.trim())
+        is_bearer.then_some(offered)
     });
     let mut parameters = form_urlencoded::parse(query.as_bytes());
     if bearer.is_some_and(is_token)
@@ -118,7 +121,7 @@ async fn pipeline(gateway: &Gateway, commands: Vec<Command>) -> Result<Vec<Outco
         .into_iter()
         .map(|command| enqueue(gateway, &mut batch, command))
         .collect();
-    let mut replies = gateway.link.send(&batch).await?.into_iter();
+    let mut replies = gateway.link.send(batch).await?.into_iter();
     let outcomes = queued
         .into_iter()
         .map(|queued| queued?.settle(&mut replies));
@@ -137,7 +140,7 @@ async fn transaction(gateway: &Gateway, commands: Vec<Command>) -> Result<Vec<Ou
     batch.cmd("EXEC");
 
     let mut executed = Value::Nil;
-    for reply in gateway.link.send(&batch).await? {
+    for reply in gateway.link.send(batch).await? {
         executed = outcome(reply)?;
     }
     let mut replies = executed.into_sequence().unwrap_or_default().into_iter();

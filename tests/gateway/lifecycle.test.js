@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { test } from "node:test";
 
+import { Locks } from "../../js/dist/node.js";
 import { Api, Server, startRedis, TcpProxy, until } from "../support/index.ts";
 import { subscribe } from "./events.js";
 
@@ -80,13 +81,25 @@ test("it logs in to Redis and selects the database that the URL names", async (t
   assert.match(refused.body.error, /invalid username-password/);
 });
 
+test("settings may keep the quotes of a .env file, on either side", async (t) => {
+  const { node } = await start(t);
+  const { url } = await anotherGateway(t, `'${node.server.url}'`, '"secret"');
+  for (const token of ['"secret"', "secret"]) {
+    assert.equal((await new Api(url, token).get("/ping")).status, 200);
+    assert.equal(await Locks.redis({ url, token }).request("name", () => "held"), "held");
+  }
+  for (const token of ['""', '"secre"']) {
+    assert.equal((await new Api(url, token).get("/ping")).status, 401);
+  }
+});
+
 test("SIGTERM ends its streams, and then the process", async (t) => {
   const { node } = await start(t);
   const events = await subscribe(node, "/subscribe/news");
   await events.next();
   process.kill(node.gateway.pid, "SIGTERM");
   assert.equal(await events.next(), undefined);
-  await until("it to exit", () => spawnSync("kill", ["-0", `${node.gateway.pid}`]).status !== 0);
+  await until("it to exit", () => spawnSync("kill", ["-0", `${node.gateway.pid}`]).status === 1);
 });
 
 test("a bad setting stops it with the cause, and shows no password", async (t) => {
@@ -95,6 +108,7 @@ test("a bad setting stops it with the cause, and shows no password", async (t) =
   const address = new URL(node.server.url).host;
   for (const [bad, cause] of [
     [{ GATEWAY_TOKEN: " \n" }, /GATEWAY_TOKEN is not set/],
+    [{ GATEWAY_TOKEN: '""' }, /GATEWAY_TOKEN is not set/],
     [{ REDIS_URL: `http://me:hunter2@${address}` }, /must be redis:/],
     [{ REDIS_URL: `rediss://me:hunter2@${address}` }, /TLS/],
     [{ GATEWAY_LISTEN: address }, /cannot listen on/],
