@@ -22,6 +22,8 @@ pub const DEFAULT_TTL_SECONDS: i64 = 300;
 pub const PAGE_ITEMS: usize = 1000;
 /// The items on a page when the caller names no limit.
 pub const DEFAULT_PAGE_ITEMS: usize = 100;
+/// A page ends early rather than hold more `metadata` than this.
+pub const PAGE_METADATA_BYTES: usize = 2 * 1024 * 1024;
 /// How long a write waits for its keys unless its settings say otherwise.
 pub const DEFAULT_WAIT_MS: u64 = 10_000;
 /// How long a write's answer is kept for a repeat of its idempotency key: 7 days.

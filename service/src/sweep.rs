@@ -1,52 +1,63 @@
-//! Deletes what is no longer needed, a bounded amount at a time. No answer depends on it.
+//! Deletes what is no longer needed. No answer depends on it.
+//!
+//! It goes on until nothing is left, in commits of a bounded size. A host that ends it early, at a
+//! limit on time or calls, loses none of its work.
 
 use fencepost::sql::{Dialect, Sql, Statement, Value};
 
 use crate::limits::IDEMPOTENCY_MS;
-use crate::pipeline::{RECORDS, VERSIONS};
+use crate::pipeline::RECORDS;
+use crate::pipeline::versions::VERSIONS;
 use crate::sql::Table;
+use crate::value::Result;
 use crate::workload::tables;
-use crate::{Result, Tenant};
 
 /// Few enough that the writes behind a delete barely notice it.
 const ROWS_A_STATEMENT: u64 = 5000;
-/// Leaves a scheduled Worker on the free plan queries to spare.
-const ROUNDS: usize = 20;
 
-/// Deletes up to 100,000 idempotency records whose 7 days have passed, and says how many.
+/// Deletes the idempotency records whose 7 days have passed, and says how many rows that took.
 pub async fn records(sql: &dyn Sql) -> Result<u64> {
     let dialect = sql.dialect();
-    let old = format!("created_at < (SELECT {} - ?)", dialect.now_ms());
-    let delete = delete_some(dialect, &RECORDS, &old, IDEMPOTENCY_MS.into());
-    Ok(repeat(sql, &[delete]).await?.0)
+    // The order makes the planner use the index, however many rows it expects.
+    let old = format!(
+        "created_at < (SELECT {} - ?) ORDER BY created_at",
+        dialect.now_ms()
+    );
+    let delete = delete_some(dialect, &RECORDS, &old).bind(IDEMPOTENCY_MS);
+    repeat(sql, vec![delete]).await
 }
 
-/// Deletes the rows of `tenant`. True if none is left.
-pub(crate) async fn tenant(sql: &dyn Sql, tenant: &Tenant) -> Result<bool> {
-    let delete = |table| delete_some(sql.dialect(), table, "tenant = ?", tenant.as_str().into());
+/// Deletes the rows of every table that meet `condition`.
+pub(crate) async fn everything(sql: &dyn Sql, condition: &str, params: &[Value]) -> Result<u64> {
+    let delete = |table| delete_some(sql.dialect(), table, condition).bind_all(params.to_vec());
     let tables = tables().chain([&RECORDS, &VERSIONS]);
-    Ok(repeat(sql, &Vec::from_iter(tables.map(delete))).await?.1)
+    repeat(sql, tables.map(delete).collect()).await
 }
 
-/// How many rows were deleted, and whether that was all of them.
-async fn repeat(sql: &dyn Sql, deletes: &[Statement]) -> Result<(u64, bool)> {
+async fn repeat(sql: &dyn Sql, mut deletes: Vec<Statement>) -> Result<u64> {
     let mut deleted = 0;
-    for _ in 0..ROUNDS {
-        let results = sql.batch(deletes).await?;
+    while !deletes.is_empty() {
+        let results = sql.batch(&deletes).await?;
         deleted += results.iter().map(|rows| rows.changed).sum::<u64>();
-        if results.iter().all(|rows| rows.changed < ROWS_A_STATEMENT) {
-            return Ok((deleted, true));
-        }
+        let mut results = results.iter();
+        deletes.retain(|_| {
+            results
+                .next()
+                .is_some_and(|rows| rows.changed >= ROWS_A_STATEMENT)
+        });
     }
-    Ok((deleted, false))
+    Ok(deleted)
 }
 
-fn delete_some(dialect: Dialect, table: &Table, condition: &str, value: Value) -> Statement {
+fn delete_some(dialect: Dialect, table: &Table, condition: &str) -> Statement {
     let (name, key) = (table.name, table.key());
     let some = format!("FROM {name} WHERE {condition} LIMIT {ROWS_A_STATEMENT}");
-    let delete = match dialect {
+    Statement::write(match dialect {
         Dialect::Mysql => format!("DELETE {some}"),
-        _ => format!("DELETE FROM {name} WHERE ({key}) IN (SELECT {key} {some})"),
-    };
-    Statement::write(delete).bind(value)
+        Dialect::Sqlite => format!("DELETE FROM {name} WHERE ({key}) IN (SELECT {key} {some})"),
+        // By key, it may read the whole table, and would delete a row that was replaced meanwhile.
+        Dialect::Postgres => {
+            format!("DELETE FROM {name} WHERE ctid = ANY(ARRAY(SELECT ctid {some}))")
+        }
+    })
 }

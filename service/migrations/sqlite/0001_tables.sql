@@ -22,7 +22,7 @@ CREATE TABLE idempotency_records (
 ) WITHOUT ROWID;
 CREATE INDEX idempotency_records_by_age ON idempotency_records (created_at);
 
--- `held` is the sum of the SKU's rows in hold_lines, expired or not.
+-- `held` is the sum of the rows in hold_lines for the SKU, expired or not.
 CREATE TABLE stock (
   tenant TEXT NOT NULL,
   sku TEXT NOT NULL,
@@ -46,7 +46,7 @@ CREATE TABLE movements (
   PRIMARY KEY (tenant, sku, version, id)
 ) WITHOUT ROWID;
 
--- A row that says 'held' has expired all the same once expires_at has passed.
+-- A row that says `held` has expired all the same once expires_at has passed.
 CREATE TABLE holds (
   tenant TEXT NOT NULL,
   id TEXT NOT NULL,
@@ -57,7 +57,8 @@ CREATE TABLE holds (
   PRIMARY KEY (tenant, id)
 ) WITHOUT ROWID;
 
--- A line goes when its hold is confirmed or cancelled, or with its SKU's first write after expiry.
+-- A line goes when its hold is confirmed or cancelled, or with the first write to its SKU
+-- after expiry.
 CREATE TABLE hold_lines (
   tenant TEXT NOT NULL,
   sku TEXT NOT NULL,
@@ -68,8 +69,8 @@ CREATE TABLE hold_lines (
 ) WITHOUT ROWID;
 CREATE INDEX hold_lines_by_hold ON hold_lines (tenant, hold);
 
--- taken_until is ends_at while the status is 'held' or 'confirmed', and held_until is expires_at
--- while it is 'held'. Otherwise they are NULL, which keeps the past out of every write's way.
+-- taken_until is ends_at while the status is `held` or `confirmed`, and held_until is expires_at
+-- while it is `held`. Otherwise they are NULL, which keeps the past out of the way of writes.
 CREATE TABLE reservations (
   tenant TEXT NOT NULL,
   id TEXT NOT NULL,
@@ -130,7 +131,7 @@ CREATE TABLE orders (
   PRIMARY KEY (tenant, account, ordinal, id)
 ) WITHOUT ROWID;
 
--- A sandbox's tenant is a hash of its token.
+-- The tenant of a sandbox is a hash of its token.
 CREATE TABLE sandboxes (
   tenant TEXT NOT NULL,
   settings TEXT NOT NULL,

@@ -1,14 +1,22 @@
 //! Builds statements that stay within one tenant, and within every database's limits.
 
+mod by_key;
+mod changes;
+mod database;
 mod filter;
-mod writes;
+mod json_rows;
+mod parts;
+mod table;
 
-use fencepost::sql::{Dialect, Value};
-use serde_json::Value as Json;
+use fencepost::sql::Dialect;
 
+pub(crate) use self::by_key::ByKey;
+pub(crate) use self::changes::{Changes, Expiry};
+pub use self::database::Database;
 pub(crate) use self::filter::Filter;
-pub(crate) use self::writes::{Amendment, Conflict, Table, Writes};
-use crate::Tenant;
+pub(crate) use self::parts::Parts;
+pub(crate) use self::table::{OnConflict, Table};
+use crate::settings::Tenant;
 
 /// Whose rows a statement touches, and in which SQL.
 #[derive(Clone, Copy)]
@@ -21,14 +29,6 @@ impl Scope<'_> {
     /// The database's clock. As a subquery it is read once, so it can bound the scan of an index.
     pub fn clock(self) -> String {
         format!("(SELECT {})", self.dialect.now_ms())
-    }
-}
-
-pub(crate) fn to_json(value: &Value) -> Json {
-    match value {
-        Value::Null => Json::Null,
-        Value::Int(number) => (*number).into(),
-        Value::Text(text) => text.as_str().into(),
     }
 }
 

@@ -1,4 +1,4 @@
-//! `redis-lua`: a count in Redis turns surplus buyers away before they reach the batcher.
+//! `redis-lua`: a count in Redis turns surplus buyers away before they reach a lane.
 //!
 //! The count only ever refuses; the database still decides every sale. It lives for a second, and
 //! whoever finds it missing brings back a new one. So a wiped Redis, a lost message or a crash
@@ -6,126 +6,102 @@
 
 use std::sync::LazyLock;
 
+use fencepost::Runtime;
 use fencepost::redis::{Redis, Script};
 
-use crate::pipeline::{Job, Report, Verdict};
-use crate::workload::Key;
-use crate::{Error, Id, Result, Service, Step, Stock, Trace, batch};
+use crate::observer::{Event, Observer, Step};
+use crate::pipeline::Write;
+use crate::settings::Tenant;
+use crate::value::{Error, Id, Result};
+use crate::workload::stock::api::Stock;
+use crate::workload::stock::{key, sold_out};
+use crate::workload::{Answer, Command};
 
 const LIFE_MS: &str = "1000";
 
 static ADMIT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("admit.lua")));
 static REPORT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("report.lua")));
 
-pub(super) async fn ask(service: &Service, job: Job) -> Report {
-    let redis = match service.backends.redis() {
-        Ok(redis) => redis,
-        Err(error) => return Report::unrun(&job, Verdict::Refused(error)),
-    };
-    let count_of = |key: &Key| format!("fencepost:countdown:{}", key.of(&service.tenant));
-    let counts = Vec::from_iter(job.command.keys().iter().map(count_of));
-    match job.command.as_decrease() {
-        // Redis cannot know that a repeat has bought already, so it may refuse only what is new.
-        Some((sku, quantity)) if job.is_new() => {
-            let sku = sku.clone();
-            count_down(service, &redis, &counts, job, &sku, quantity).await
-        }
-        _ if job.command.may_restock() => {
-            let mut report = batch::ask(service, job).await;
-            forget(&redis, &counts, &mut report.trace).await;
-            report
-        }
-        _ => batch::ask(service, job).await,
-    }
+/// The counts of one tenant of one deployment, as one write uses them.
+pub(crate) struct Countdown<'a> {
+    pub redis: Redis,
+    pub tenant: &'a Tenant,
+    pub deployment: &'a str,
+    pub observer: &'a dyn Observer,
+    pub runtime: &'a dyn Runtime,
 }
 
-async fn count_down(
-    service: &Service,
-    redis: &Redis,
-    counts: &[String],
-    job: Job,
-    sku: &Id,
-    quantity: i64,
-) -> Report {
-    let (count, mark) = ([counts[0].as_str()], format!("?{}", job.id));
-    let mut trace = Trace {
-        store_calls: 1,
-        ..Trace::default()
-    };
-    let start_ms = service.now_ms();
-    let admission = admit(redis, &count, quantity, &mark).await;
-    trace.span(Step::Wait, start_ms, service.now_ms());
-
-    let mut report = match &admission {
-        Err(error) => Report::unrun(&job, Verdict::Refused(error.clone())),
-        Ok(Admission::TurnedAway { left }) => {
-            turn_away(service, &job, Error::sold_out(sku, quantity, *left)).await
-        }
-        Ok(_) => batch::ask(service, job).await,
-    };
-    trace.continue_with(std::mem::take(&mut report.trace));
-    match admission {
-        Ok(Admission::Scout) => {
-            if let Some(available) = available(&report.verdict) {
-                trace.store_calls += 1;
-                let found = [mark.as_str(), &available.to_string()];
-                drop(redis.eval(&REPORT, &count, &found).await);
-            }
-        }
-        Ok(Admission::Counted) if !matches!(report.verdict, Verdict::Answered(_)) => {
-            forget(redis, counts, &mut trace).await;
-        }
-        _ => {}
-    }
-    Report { trace, ..report }
-}
-
-enum Admission {
-    /// There is no count, and this buyer is to bring one back.
-    Scout,
-    /// Another buyer is bringing one.
-    Uncounted,
-    Counted,
-    TurnedAway {
-        left: i64,
+pub(crate) enum Admission {
+    /// There is no count, and this buyer is to bring one back. The mark tells it from later ones.
+    Scout {
+        mark: String,
     },
+    Counted,
+    /// It is no sale that Redis can judge, or another buyer is bringing the count.
+    Uncounted,
 }
 
-async fn admit(redis: &Redis, count: &[&str], quantity: i64, mark: &str) -> Result<Admission> {
-    let bid = [&quantity.to_string(), mark, LIFE_MS];
-    let reply = redis.eval(&ADMIT, count, &bid).await?;
-    Ok(match reply.as_str().unwrap_or_default() {
-        "scout" => Admission::Scout,
-        "counted" => Admission::Counted,
-        other => {
-            (other.parse()).map_or(Admission::Uncounted, |left| Admission::TurnedAway { left })
-        }
-    })
-}
-
-async fn turn_away(service: &Service, job: &Job, refusal: Error) -> Report {
-    let mut report = Report::unrun(job, Verdict::Refused(refusal));
-    report.trace.attempts = 1;
-    if service.settings.work_ms > 0 {
-        let start_ms = service.now_ms();
-        service.runtime.sleep(service.settings.work_ms).await;
-        report.trace.span(Step::Work, start_ms, service.now_ms());
+impl Countdown<'_> {
+    /// Fails if the write is a sale of more units than are left.
+    pub async fn admit(&self, write: &Write) -> Result<Admission> {
+        // Redis cannot know that a repeat has bought already.
+        let sale = write.command.as_decrease();
+        let Some((sku, quantity)) = sale.filter(|_| write.idempotency.is_only_send()) else {
+            return Ok(Admission::Uncounted);
+        };
+        let (mark, start_ms) = (format!("?{}", write.id), self.runtime.now_ms());
+        let (count, units) = (self.count_of(sku), quantity.to_string());
+        let reply = self
+            .redis
+            .eval(&ADMIT, &[&count], &[&units, &mark, LIFE_MS])
+            .await;
+        self.observer.note(Event::StoreCalls(1));
+        self.observer.note(Event::Ended(Step::Wait, start_ms));
+        Ok(match reply?.as_str().unwrap_or_default() {
+            "scout" => Admission::Scout { mark },
+            "counted" => Admission::Counted,
+            other => match other.parse() {
+                Ok(left) => {
+                    self.observer.note(Event::Decided(0));
+                    self.observer.work().await;
+                    return Err(sold_out(sku, quantity, left));
+                }
+                Err(_) => Admission::Uncounted,
+            },
+        })
     }
-    report
+
+    /// Brings the counts in line with what came of an admitted write.
+    pub async fn settle(&self, admission: Admission, command: &Command, result: &Result<Answer>) {
+        let stale = match (admission, command.as_decrease()) {
+            (Admission::Scout { mark }, Some((sku, _))) => {
+                if let Some(available) = available(result) {
+                    self.observer.note(Event::StoreCalls(1));
+                    let (count, units) = (self.count_of(sku), available.to_string());
+                    drop(self.redis.eval(&REPORT, &[&count], &[&mark, &units]).await);
+                }
+                return;
+            }
+            (Admission::Counted, Some((sku, _))) if result.is_err() => vec![sku.clone()],
+            _ => command.restocked(result.as_ref().ok()),
+        };
+        if !stale.is_empty() {
+            self.observer.note(Event::StoreCalls(1));
+            let counts = Vec::from_iter(stale.iter().map(|sku| self.count_of(sku)));
+            super::try_to_delete(&self.redis, &counts).await;
+        }
+    }
+
+    fn count_of(&self, sku: &Id) -> String {
+        let (key, deployment) = (key(sku).of(self.tenant), self.deployment);
+        format!("fencepost:countdown:{key}:{deployment}")
+    }
 }
 
 /// What a decrease learnt from the database.
-fn available(verdict: &Verdict) -> Option<i64> {
-    match verdict {
-        Verdict::Answered(answer) => {
-            Some(serde_json::from_str::<Stock>(&answer.body).ok()?.available)
-        }
-        Verdict::Refused(error) => error.available,
-        _ => None,
+fn available(result: &Result<Answer>) -> Option<i64> {
+    match result {
+        Ok(answer) => Some(serde_json::from_str::<Stock>(&answer.body).ok()?.available),
+        Err(Error { available, .. }) => *available,
     }
-}
-
-async fn forget(redis: &Redis, counts: &[String], trace: &mut Trace) {
-    trace.store_calls += 1;
-    super::try_to_delete(redis, counts).await;
 }

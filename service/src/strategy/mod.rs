@@ -1,80 +1,130 @@
-//! How writes to the same key are kept apart. A strategy wraps the steps of a [`Round`].
+//! The strategies that run each write by itself, under a lock or none.
 
-mod catalogue;
-mod countdown;
-mod locks;
-mod sessions;
-mod teaching;
+pub(crate) mod countdown;
+mod leases;
+pub(crate) mod sessions;
 
-use fencepost::platform::BoxFuture;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+
+use fencepost::Locks;
+use fencepost::platform::{BoxFuture, MaybeSend, MaybeSync};
 use fencepost::redis::Redis;
 
-pub use self::catalogue::{Needs, Strategy};
-use self::locks::under_lock;
 use self::sessions::{under_named_locks, under_row_locks};
-use crate::pipeline::{Fault, Job, Report, Round, Run, settle};
-use crate::{LockStore, Service, batch};
+use crate::pipeline::{Attempt, Batch, Exclusion};
+use crate::settings::{Settings, Strategy};
+use crate::value::Result;
 
-/// Boxed, so that the steps are compiled once however they are wrapped.
-type Attempt<'a> = BoxFuture<'a, Result<(), Fault>>;
+/// Two requests a lock, within the free plan's 50.
+const MOST_KEYS_LOCKED_OUTRIGHT: usize = 20;
+const MOST_CONTESTED_KEYS_LOCKED: usize = 8;
+/// With nothing to order them, a crowd gets through only if its retries are spread wide. This many
+/// of the longest pauses fit in a wait, so a longer wait serves a larger crowd.
+const OPTIMISTIC_PAUSES_A_WAIT: u64 = 6;
+/// Where others are kept away, a conflict is rare, and those behind wait for the pause.
+const LONGEST_PAUSE_MS: u64 = 20;
 
-/// Runs `job` where its strategy runs jobs: in a batcher, or here.
-pub(crate) async fn dispatch(service: &Service, job: Job) -> Report {
-    match service.settings.strategy {
-        Strategy::Batched if !job.claims.is_empty() => batch::ask(service, job).await,
-        Strategy::RedisLua if !job.claims.is_empty() => countdown::ask(service, job).await,
-        _ => {
-            let mut run = Run::new(job, service.now_ms());
-            settle(service, vec![&mut run], None).await;
-            run.into_report()
+/// What strategies use besides the database. Each is asked for only when it is needed.
+pub trait Stores: MaybeSend + MaybeSync {
+    /// A lock client on `store`.
+    fn locks(&self, store: LockStore) -> Result<Locks>;
+
+    /// The Redis of `redis-lua` and `expired-lease`.
+    fn redis(&self) -> Result<Redis>;
+}
+
+/// Where a strategy keeps its locks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LockStore {
+    /// Memory that every request of this process shares.
+    Process,
+    DurableObject,
+    SqlLease,
+    RedisSpin,
+    RedisPubsub,
+    RedisFair,
+    Redlock,
+}
+
+/// Takes the locks of one write.
+pub(crate) struct Locking {
+    pub settings: Settings,
+    pub stores: Arc<dyn Stores>,
+    /// What its attempts have spent of the settings' `call_budget`.
+    spent_calls: AtomicU32,
+}
+
+impl Locking {
+    pub fn new(settings: Settings, stores: Arc<dyn Stores>) -> Self {
+        Self {
+            settings,
+            stores,
+            spent_calls: 0.into(),
         }
     }
-}
 
-/// Makes one attempt, with other writers kept out.
-pub(crate) fn exclude<'a>(round: &'a mut Round<'_>) -> Attempt<'a> {
-    use Strategy::*;
-    if round.runs.iter().all(|run| run.keys.is_empty()) {
-        return unlocked(round);
-    }
-    match round.service.settings.strategy {
-        // A batcher runs one batch at a time.
-        Optimistic | Batched | RedisLua | None => unlocked(round),
-        Pessimistic => for_update(round),
-        NamedLock => Box::pin(under_named_locks(round)),
-        SqlLease => under_lock(round, LockStore::SqlLease, unlocked),
-        RedisSpin => under_lock(round, LockStore::RedisSpin, unlocked),
-        RedisPubsub => under_lock(round, LockStore::RedisPubsub, unlocked),
-        RedisFair => under_lock(round, LockStore::RedisFair, unlocked),
-        Redlock => under_lock(round, LockStore::Redlock, unlocked),
-        RedisPessimistic => under_lock(round, LockStore::RedisFair, for_update),
-        DurableObject => under_lock(round, LockStore::DurableObject, unlocked),
-        Mutex => under_lock(round, LockStore::Process, unlocked),
-        EarlyUnlock => Box::pin(teaching::early_unlock(round)),
-        ExpiredLease => Box::pin(teaching::expired_lease(round)),
-        // Each holder's update then waits for the other's shared lock.
-        ShareLock => under_row_locks(round, "FOR SHARE"),
+    /// Takes the leases, and releases them only when the commit has ended.
+    async fn under_leases(&self, batch: &mut Batch, store: LockStore) -> Attempt {
+        let guard = self.acquire(batch, store).await?;
+        let attempt = match self.settings.strategy {
+            Strategy::RedisPessimistic => under_row_locks(batch).await,
+            _ => unlocked(batch).await,
+        };
+        self.release(batch, guard).await;
+        attempt
     }
 }
 
-fn unlocked<'a>(round: &'a mut Round<'_>) -> Attempt<'a> {
-    Box::pin(async move { round.run(&*round.service.database.sql()).await })
+impl Exclusion for Locking {
+    fn attempt<'a>(&'a self, batch: &'a mut Batch) -> BoxFuture<'a, Attempt> {
+        use Strategy::*;
+        let store = match self.settings.strategy {
+            _ if batch.keys.is_empty() => return unlocked(batch),
+            Pessimistic => return under_row_locks(batch),
+            NamedLock => return Box::pin(under_named_locks(batch)),
+            SqlLease => LockStore::SqlLease,
+            RedisSpin => LockStore::RedisSpin,
+            RedisPubsub => LockStore::RedisPubsub,
+            RedisFair | RedisPessimistic => LockStore::RedisFair,
+            Redlock => LockStore::Redlock,
+            DurableObject => LockStore::DurableObject,
+            _ => return unlocked(batch),
+        };
+        Box::pin(self.under_leases(batch, store))
+    }
+
+    fn longest_pause_ms(&self, conflicts: u32, attempt_ms: u64) -> Option<u64> {
+        let longest_ms = match self.settings.strategy {
+            Strategy::Optimistic => self.settings.wait_ms / OPTIMISTIC_PAUSES_A_WAIT,
+            _ if conflicts == 1 => 0,
+            _ => LONGEST_PAUSE_MS,
+        };
+        // In units of what the attempt took, since that is how long it is open to others.
+        Some(longest_ms.min(attempt_ms.max(1) << conflicts.min(16)))
+    }
 }
 
-fn for_update<'a>(round: &'a mut Round<'_>) -> Attempt<'a> {
-    under_row_locks(round, "FOR UPDATE")
+/// Boxed, so that the steps are compiled once however they are wrapped.
+fn unlocked(batch: &mut Batch) -> BoxFuture<'_, Attempt> {
+    let sql = batch.pipeline.database.sql.clone();
+    Box::pin(async move { batch.attempt(&*sql).await })
+}
+
+/// The locks to take for a batch, in order. Each costs requests, and the commit guards every key
+/// anyway. So of many keys it locks only those that others turn out to write, or else the first.
+pub(crate) fn lock_names(batch: &Batch) -> Vec<String> {
+    let (keys, most) = match batch.keys.len() {
+        count @ ..=MOST_KEYS_LOCKED_OUTRIGHT => (&batch.keys, count),
+        _ if batch.contested.is_empty() => (&batch.keys, 1),
+        _ => (&batch.contested, MOST_CONTESTED_KEYS_LOCKED),
+    };
+    let names = keys.iter().map(|key| key.of(&batch.pipeline.tenant));
+    names.take(most).collect()
 }
 
 /// If this fails, the keys run out by themselves.
-async fn try_to_delete(redis: &Redis, keys: &[String]) {
+pub(crate) async fn try_to_delete(redis: &Redis, keys: &[String]) {
     let delete = Vec::from_iter(["DEL"].into_iter().chain(keys.iter().map(String::as_str)));
     drop(redis.command(&delete).await);
-}
-
-impl Round<'_> {
-    /// The names of the locks to take, in order. Strategies that lock have one run at a time.
-    fn lock_names(&self) -> Vec<String> {
-        let claims = self.runs.iter().flat_map(|run| &run.job.claims);
-        claims.map(|key| key.of(&self.service.tenant)).collect()
-    }
 }

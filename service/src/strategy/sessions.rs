@@ -1,56 +1,88 @@
 //! Locks that belong to a connection to PostgreSQL or MySQL.
 
+use std::sync::Arc;
+
 use fencepost::platform::BoxFuture;
 use fencepost::sql::{Dialect, Rows, Session, Sql, SqlError, Statement, Transaction};
 
-use super::Attempt;
-use crate::Step;
-use crate::pipeline::{Fault, Round, create_versions, lock_versions};
+use super::lock_names;
+use crate::observer::{Event, Step};
+use crate::pipeline::{Attempt, Batch, versions};
+use crate::value::{Error, Result};
 
-/// Locks the keys' version rows with `clause`, and runs the round in that transaction.
-pub(super) fn under_row_locks<'a>(round: &'a mut Round<'_>, clause: &'static str) -> Attempt<'a> {
+/// A refused write deletes the row that it made, which others may be waiting for. After making it
+/// this often, a write goes on without its lock, under the version guard.
+const MOST_MAKINGS: u32 = 3;
+
+pub(crate) fn session(batch: &Batch) -> Result<Arc<Session>> {
+    let session = batch.pipeline.database.session.clone();
+    session.ok_or_else(|| Error::unavailable("this strategy needs PostgreSQL or MySQL"))
+}
+
+/// Locks the version rows of the batch's keys, and attempts it in that transaction.
+pub(crate) fn under_row_locks(batch: &mut Batch) -> BoxFuture<'_, Attempt> {
     Box::pin(async move {
-        let service = round.service;
-        let start_ms = service.now_ms();
-        let locked = lock_rows(round, service.database.session()?, clause).await;
-        round.mark(Step::Wait, start_ms);
-        let holder = RowLocks(locked?);
-        let outcome = round.run(&holder).await;
-        // After a commit, this sends nothing.
-        let start_ms = service.now_ms();
-        holder.0.rollback().await;
-        round.mark(Step::Release, start_ms);
-        outcome
+        let session = session(batch)?;
+        let locks = RowLocks::take(&session, batch, "FOR UPDATE").await?;
+        let attempt = batch.attempt(&locks).await;
+        locks.release(batch).await;
+        attempt
     })
 }
 
-async fn lock_rows<'s>(
-    round: &mut Round<'_>,
-    session: &'s Session,
-    clause: &str,
-) -> Result<Transaction<'s>, SqlError> {
-    let scope = round.service.scope();
-    let keys = Vec::from_iter(round.runs.iter().flat_map(|run| run.keys.clone()));
-    let select = [lock_versions(scope, &keys, clause)];
-    round.count_database_calls(1);
-    let (transaction, found) = session.begin(&select).await?;
-    if found.iter().all(|rows| rows.len() == keys.len()) {
-        return Ok(transaction);
-    }
-    // For a missing row PostgreSQL locks nothing. It is made outside the transaction, where
-    // waiting for another's insert cannot deadlock.
-    round.count_database_calls(3);
-    transaction.rollback().await;
-    session.batch(&create_versions(scope, &keys)).await?;
-    Ok(session.begin(&select).await?.0)
+/// A transaction whose first batch of writes is its commit.
+pub(crate) struct RowLocks<'a> {
+    session: &'a Session,
+    transaction: Transaction<'a>,
+    has_made_rows: bool,
 }
 
-/// A transaction whose first batch of writes is its commit.
-struct RowLocks<'a>(Transaction<'a>);
+impl<'a> RowLocks<'a> {
+    pub async fn take(session: &'a Session, batch: &Batch, clause: &str) -> Result<Self, SqlError> {
+        let (scope, keys, start_ms) = (batch.pipeline.scope(), &batch.keys, batch.now_ms());
+        let (select, mut makings) = ([versions::lock(scope, keys, clause)], 0);
+        let locks = async {
+            loop {
+                batch.note(Event::DatabaseCalls(1));
+                let (transaction, found) = session.begin(&select).await?;
+                if makings == MOST_MAKINGS || found.iter().all(|rows| rows.len() == keys.len()) {
+                    let has_made_rows = makings > 0;
+                    return Ok(Self {
+                        session,
+                        transaction,
+                        has_made_rows,
+                    });
+                }
+                // For a missing row PostgreSQL locks nothing. It is made outside the transaction,
+                // where waiting for another's insert cannot deadlock.
+                batch.note(Event::DatabaseCalls(2));
+                transaction.rollback().await;
+                session.batch(&versions::create(scope, keys)).await?;
+                makings += 1;
+            }
+        };
+        let locks = locks.await;
+        batch.note(Event::Ended(Step::Wait, start_ms));
+        locks
+    }
+
+    pub async fn release(self, batch: &Batch) {
+        let start_ms = batch.now_ms();
+        // After a commit, this sends nothing.
+        self.transaction.rollback().await;
+        if self.has_made_rows {
+            // Otherwise each write to a key that does not exist would leave a row for good.
+            batch.note(Event::DatabaseCalls(1));
+            let delete = versions::delete_unused(batch.pipeline.scope(), &batch.keys);
+            drop(self.session.query(delete).await);
+        }
+        batch.note(Event::Ended(Step::Release, start_ms));
+    }
+}
 
 impl Sql for RowLocks<'_> {
     fn dialect(&self) -> Dialect {
-        self.0.dialect()
+        self.transaction.dialect()
     }
 
     fn batch<'a>(
@@ -58,26 +90,25 @@ impl Sql for RowLocks<'_> {
         statements: &'a [Statement],
     ) -> BoxFuture<'a, Result<Vec<Rows>, SqlError>> {
         if statements.iter().any(|statement| statement.writes) {
-            Box::pin(self.0.commit(statements))
+            Box::pin(self.transaction.commit(statements))
         } else {
-            self.0.batch(statements)
+            self.transaction.batch(statements)
         }
     }
 }
 
-/// Takes a named lock for each claim, and runs the round on the connection that holds them.
-pub(super) async fn under_named_locks(round: &mut Round<'_>) -> Result<(), Fault> {
-    let (service, names) = (round.service, round.lock_names());
-    let start_ms = service.now_ms();
-    let locked = service.database.session()?.lock(&names).await;
-    round.mark(Step::Wait, start_ms);
-    round.count_database_calls(names.len() as u32);
-    let holder = locked?;
-    let outcome = round.run(&holder).await;
-    let start_ms = service.now_ms();
+/// Takes named locks, and attempts the batch on the connection that holds them.
+pub(super) async fn under_named_locks(batch: &mut Batch) -> Attempt {
+    let (session, names, start_ms) = (session(batch)?, lock_names(batch), batch.now_ms());
+    let locks = session.lock(&names).await;
+    batch.note(Event::Ended(Step::Wait, start_ms));
+    batch.note(Event::DatabaseCalls(names.len() as u32));
+    let locks = locks?;
+    let attempt = batch.attempt(&locks).await;
+    let start_ms = batch.now_ms();
     // If this fails the connection is closed, which releases them too.
-    drop(holder.release().await);
-    round.mark(Step::Release, start_ms);
-    round.count_database_calls(1);
-    outcome
+    drop(locks.release().await);
+    batch.note(Event::Ended(Step::Release, start_ms));
+    batch.note(Event::DatabaseCalls(1));
+    attempt
 }

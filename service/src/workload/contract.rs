@@ -1,16 +1,19 @@
 //! What a workload supplies, and what it is given.
 
+use std::collections::BTreeSet;
+
 use fencepost::sql::{Row, Statement};
 use serde::{Deserialize, Serialize};
 
-use crate::sql::{Scope, Table, Writes};
-use crate::{Answer, Error, Id, Observation, Result, Tenant, Time};
-
-/// Enough for any picture, and a bound on the trace of an import.
-const MOST_OBSERVATIONS: usize = 32;
+use crate::observer::{Event, Observer};
+use crate::settings::Tenant;
+use crate::sql::{Changes, Scope, Table};
+use crate::value::{Error, Id, Result, Time, json};
 
 /// One kind of data. A value of the type is the part of it that has been loaded.
-pub(crate) trait Workload: Default {
+///
+/// Each function that gives queries is for a whole batch of commands, of which there is at least one.
+pub(crate) trait Workload: Clone + Default {
     type Command;
 
     const TABLES: &[&Table];
@@ -20,43 +23,50 @@ pub(crate) trait Workload: Default {
         Ok(())
     }
 
-    /// For a command that names a row and not its keys: the query that finds them.
-    fn lookup(_command: &Self::Command, _scope: Scope) -> Option<Statement> {
-        None
-    }
-
-    /// Notes in the command what [`lookup`](Self::lookup) found.
-    fn locate(_command: &mut Self::Command, _row: Option<&Row>) -> Result<()> {
-        Ok(())
-    }
-
-    /// The keys whose data the command may change.
-    fn keys(command: &Self::Command) -> Vec<Key>;
-
-    /// Loads enough to decide `commands` one after another. There is at least one.
-    fn queries(commands: &[&Self::Command], scope: Scope) -> Vec<Query<Self>>;
-
-    /// A time that the queries took to have passed.
-    fn judged_at(&self) -> Time {
-        Time::default()
-    }
-
-    /// Whether `command` can be decided on this state for a short while yet. That is so only if
-    /// every change to what it reads moves the version of one of its keys.
-    fn covers(&self, _command: &Self::Command) -> bool {
+    /// Whether the command only records expiries, for a read. That is harmless to repeat, so it
+    /// gets no idempotency record.
+    fn is_expiry(_command: &Self::Command) -> bool {
         false
     }
 
+    /// Finds the keys of the commands that name only a row, such as a hold. Of a row that has over
+    /// `most_bytes`, it reads only the size. What it finds may be stale by the time of the load.
+    fn look_up(_commands: &[&Self::Command], _: Scope, _most_bytes: usize) -> Vec<Query<Self>> {
+        Vec::new()
+    }
+
+    /// The size of the row that the command names.
+    fn stored_bytes(&self, _command: &Self::Command) -> usize {
+        0
+    }
+
+    /// The keys that the command is expected to need.
+    fn keys(&self, command: &Self::Command) -> Vec<Key>;
+
+    /// Loads enough, from one snapshot, to decide `commands` one after another.
+    fn load(&self, commands: &[&Self::Command], scope: Scope) -> Vec<Query<Self>>;
+
+    /// Asked after the load, and again until it gives nothing. These queries see later snapshots,
+    /// so a decision that uses their rows must guard their keys and change something.
+    fn follow_up(
+        &mut self,
+        _commands: &[&Self::Command],
+        _time_of: &dyn Fn(&Key) -> Time,
+        _: Scope,
+    ) -> Vec<Query<Self>> {
+        Vec::new()
+    }
+
     /// Decides without I/O, and leaves the state as the next command must find it. Whatever it
-    /// writes is committed, even with a refusal.
+    /// changes is committed, even with a refusal.
     fn decide(&mut self, command: &Self::Command, turn: &mut Turn) -> Decision;
 }
 
 /// A statement, and what to do with each of its rows.
 pub(crate) struct Query<State>(pub Statement, pub fn(&mut State, &Row) -> Result<()>);
 
-/// What is locked and versioned: a SKU, a resource or an account.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// What is locked and versioned: a SKU, a resource, an account or a price.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Key(String);
 
 impl Key {
@@ -72,25 +82,55 @@ impl Key {
         &self.0
     }
 
-    /// Its name among the locks and objects of every tenant.
+    /// Its name among the locks of every tenant.
     pub fn of(&self, tenant: &Tenant) -> String {
         format!("{tenant}:{}", self.0)
+    }
+}
+
+/// The reply to a write that took effect.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    /// The HTTP status.
+    pub status: u16,
+    /// A JSON object.
+    pub body: String,
+    /// Whether it was found under the idempotency key, and not decided now.
+    pub replayed: bool,
+}
+
+impl Answer {
+    pub(crate) fn ok(body: &impl Serialize) -> Self {
+        Self {
+            status: 200,
+            body: json(body),
+            replayed: false,
+        }
+    }
+
+    pub(crate) fn created(body: &impl Serialize) -> Self {
+        Self {
+            status: 201,
+            ..Self::ok(body)
+        }
     }
 }
 
 pub(crate) type Decision = Result<Answer, Stop>;
 
 /// Why a command has no answer.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Stop {
-    Refused(Error),
-    /// Its row is no longer where the lookup found it.
-    Moved,
+    Error(Error),
+    /// It did nothing, and should be sent again.
+    Again,
+    /// The same, once its sender has room for the stored row of this size that it names.
+    NeedsRoom(usize),
 }
 
 impl From<Error> for Stop {
     fn from(error: Error) -> Self {
-        Self::Refused(error)
+        Self::Error(error)
     }
 }
 
@@ -99,28 +139,28 @@ pub(crate) struct Turn<'a> {
     pub now: Time,
     /// For what the command creates.
     pub id: &'a Id,
-    pub writes: &'a mut Writes,
-    pub observations: Vec<Observation>,
+    pub changes: &'a mut Changes,
+    /// The keys that were loaded for it, in order.
+    pub loaded: &'a [Key],
+    /// The keys that it read or wrote. If it changes anything, the commit checks their versions.
+    pub guarded: BTreeSet<Key>,
+    pub observer: &'a dyn Observer,
 }
 
 impl Turn<'_> {
-    /// Puts in the trace a value that the decision rests on.
-    pub fn saw(&mut self, key: &Id, name: &str, value: &dyn ToString) {
-        if self.observations.len() < MOST_OBSERVATIONS {
-            self.observations.push(Observation {
-                key: key.to_string(),
-                name: name.into(),
-                read: value.to_string(),
-                written: None,
-            });
-        }
+    pub fn guard(&mut self, key: Key) {
+        self.guarded.insert(key);
     }
 
-    /// Puts in the trace what became of a value that it [`saw`](Self::saw).
-    pub fn left(&mut self, key: &Id, name: &str, value: &dyn ToString) {
-        let is_it = |seen: &&mut Observation| seen.key == key.as_str() && seen.name == name;
-        if let Some(seen) = self.observations.iter_mut().rfind(is_it) {
-            seen.written = Some(value.to_string());
-        }
+    /// Guards a key that the command found in a row. It must come before any change, since a command
+    /// that meets a key which was not loaded goes round again.
+    pub fn guard_found(&mut self, key: Key) -> Result<(), Stop> {
+        self.loaded.binary_search(&key).or(Err(Stop::Again))?;
+        self.guard(key);
+        Ok(())
+    }
+
+    pub fn note(&self, event: Event) {
+        self.observer.note(event);
     }
 }

@@ -1,27 +1,60 @@
 //! What can be written. A workload knows its keys, its queries and its decisions, and no strategy.
 
 mod contract;
+mod fingerprint;
+#[cfg(test)]
+pub(crate) mod fixture;
 pub(crate) mod orders;
 pub(crate) mod reservations;
-mod status;
 pub(crate) mod stock;
 
-use fencepost::sql::{Row, Statement};
+use fencepost::sql::{Row, Rows, Statement};
 use serde::{Deserialize, Serialize};
 
+pub use self::contract::Answer;
 pub(crate) use self::contract::{Decision, Key, Query, Stop, Turn, Workload};
-pub use self::status::Status;
+pub(crate) use self::fingerprint::Fingerprint;
 use crate::sql::{Scope, Table};
-use crate::{Result, Time};
+use crate::value::{Result, Time};
 
 /// Something to write. [`Service::write`](crate::Service::write) runs it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Command(AnyCommand);
 
-/// Takes one row of a query's result into the [`World`].
+/// What a command does to a hold, or to a reservation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Ending {
+    Confirm,
+    Cancel,
+    /// Records its expiry, if its time has passed.
+    Expire,
+}
+
+/// Takes the rows of each statement of a [`Queries`] into the [`World`].
 pub(crate) type Absorb = Box<dyn Fn(&mut World, &Row) -> Result<()> + Send + Sync>;
 
-/// Joins the workloads into one [`Command`] and one [`World`].
+/// The queries of every workload.
+#[derive(Default)]
+pub(crate) struct Queries {
+    pub statements: Vec<Statement>,
+    absorbers: Vec<Absorb>,
+}
+
+impl Queries {
+    fn add<W: Workload + 'static>(&mut self, part: fn(&mut World) -> &mut W, own: Vec<Query<W>>) {
+        for Query(statement, absorb) in own {
+            self.statements.push(statement);
+            (self.absorbers).push(Box::new(move |world, row| absorb(part(world), row)));
+        }
+    }
+
+    pub fn absorb(&self, results: Vec<Rows>, world: &mut World) -> Result<()> {
+        let mut results = self.absorbers.iter().zip(results);
+        results.try_for_each(|(absorb, rows)| rows.iter().try_for_each(|row| absorb(world, row)))
+    }
+}
+
+/// Joins the workloads into one [`Command`] and one [`World`], which follow [`Workload`].
 macro_rules! workloads {
     ($($field:ident: $workload:ident),+ $(,)?) => {
         #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,7 +63,7 @@ macro_rules! workloads {
         }
 
         /// What has been loaded of every workload.
-        #[derive(Default)]
+        #[derive(Clone, Default)]
         pub(crate) struct World {
             $($field: $field::$workload),+
         }
@@ -46,58 +79,72 @@ macro_rules! workloads {
                 }
             }
 
-            pub(crate) fn lookup(&self, scope: Scope) -> Option<Statement> {
+            pub(crate) fn is_expiry(&self) -> bool {
                 match &self.0 {
-                    $(AnyCommand::$workload(command) => $field::$workload::lookup(command, scope)),+
+                    $(AnyCommand::$workload(command) => $field::$workload::is_expiry(command)),+
                 }
             }
 
-            pub(crate) fn locate(&mut self, row: Option<&Row>) -> Result<()> {
-                match &mut self.0 {
-                    $(AnyCommand::$workload(command) => $field::$workload::locate(command, row)),+
+            $(
+                /// Those of `commands` that are for this workload, if any is.
+                fn $field<'a>(
+                    commands: &[&'a Self],
+                ) -> Option<Vec<&'a <$field::$workload as Workload>::Command>> {
+                    let own = commands.iter().filter_map(|command| match &command.0 {
+                        AnyCommand::$workload(command) => Some(command),
+                        _ => None,
+                    });
+                    Some(Vec::from_iter(own)).filter(|own| !own.is_empty())
+                }
+            )+
+        }
+
+        impl World {
+            pub fn look_up(commands: &[&Command], scope: Scope, most_bytes: usize) -> Queries {
+                let mut queries = Queries::default();
+                $(if let Some(own) = Command::$field(commands) {
+                    let own = $field::$workload::look_up(&own, scope, most_bytes);
+                    queries.add(|world| &mut world.$field, own);
+                })+
+                queries
+            }
+
+            pub fn stored_bytes(&self, command: &Command) -> usize {
+                match &command.0 {
+                    $(AnyCommand::$workload(command) => self.$field.stored_bytes(command)),+
                 }
             }
 
-            /// Its keys, in order and once each.
-            pub(crate) fn keys(&self) -> Vec<Key> {
-                let mut keys = match &self.0 {
-                    $(AnyCommand::$workload(command) => $field::$workload::keys(command)),+
+            /// In order, and once each.
+            pub fn keys(&self, command: &Command) -> Vec<Key> {
+                let mut keys = match &command.0 {
+                    $(AnyCommand::$workload(command) => self.$field.keys(command)),+
                 };
                 keys.sort_unstable();
                 keys.dedup();
                 keys
             }
-        }
 
-        impl World {
-            /// The queries that load all that `commands` need.
-            pub fn queries(commands: &[&Command], scope: Scope) -> (Vec<Statement>, Vec<Absorb>) {
-                let (mut statements, mut absorbers) = (Vec::new(), Vec::<Absorb>::new());
-                $(
-                    let own = commands.iter().filter_map(|command| match &command.0 {
-                        AnyCommand::$workload(command) => Some(command),
-                        _ => None,
-                    });
-                    let queries = match Vec::from_iter(own).as_slice() {
-                        [] => Vec::new(),
-                        own => $field::$workload::queries(own, scope),
-                    };
-                    for Query(statement, absorb) in queries {
-                        statements.push(statement);
-                        absorbers.push(Box::new(move |world, row| absorb(&mut world.$field, row)));
-                    }
-                )+
-                (statements, absorbers)
+            pub fn load(&self, commands: &[&Command], scope: Scope) -> Queries {
+                let mut queries = Queries::default();
+                $(if let Some(own) = Command::$field(commands) {
+                    queries.add(|world| &mut world.$field, self.$field.load(&own, scope));
+                })+
+                queries
             }
 
-            pub fn judged_at(&self) -> Time {
-                Time::default()$(.max(self.$field.judged_at()))+
-            }
-
-            pub fn covers(&self, command: &Command) -> bool {
-                match &command.0 {
-                    $(AnyCommand::$workload(command) => self.$field.covers(command)),+
-                }
+            pub fn follow_up(
+                &mut self,
+                commands: &[&Command],
+                time_of: &dyn Fn(&Key) -> Time,
+                scope: Scope,
+            ) -> Queries {
+                let mut queries = Queries::default();
+                $(if let Some(own) = Command::$field(commands) {
+                    let own = self.$field.follow_up(&own, time_of, scope);
+                    queries.add(|world| &mut world.$field, own);
+                })+
+                queries
             }
 
             pub fn decide(&mut self, command: &Command, turn: &mut Turn) -> Decision {

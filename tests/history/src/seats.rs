@@ -10,10 +10,30 @@ use crate::check::{Model, refusal};
 #[derive(Debug, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Request {
-    List { resource: String },
-    Book { slot: Slot },
-    Move { id: String, slot: Slot },
-    Cancel { id: String },
+    List {
+        resource: String,
+    },
+    Book {
+        slot: Slot,
+    },
+    /// Books it until it is confirmed or expires.
+    Hold {
+        slot: Slot,
+    },
+    Confirm {
+        id: String,
+    },
+    Move {
+        id: String,
+        slot: Slot,
+    },
+    Cancel {
+        id: String,
+    },
+    /// The time of a hold has come. Nobody sends this: the run adds one for each hold.
+    Expire {
+        id: String,
+    },
 }
 
 /// Its times are all written alike, so they compare as text.
@@ -24,41 +44,63 @@ pub struct Slot {
     end: String,
 }
 
-/// The reservations that have not been cancelled, by id.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Seats(BTreeMap<String, Slot>);
+pub struct Seats {
+    /// Of the reservations that are held or confirmed.
+    slots: BTreeMap<String, Slot>,
+    statuses: BTreeMap<String, &'static str>,
+}
 
 impl Model for Seats {
     type Request = Request;
 
     fn run(&mut self, request: &Request, new_id: &str) -> Value {
-        match request {
-            Request::List { resource } => self.list(resource),
-            Request::Book { slot } => self.book(new_id, slot),
-            Request::Move { id, slot } if self.0.contains_key(id) => self.book(id, slot),
-            Request::Move { .. } => refusal("not_held"),
-            Request::Cancel { id } => {
-                self.0.remove(id);
-                json!({ "status": "cancelled" })
-            }
+        use Request::*;
+        let id = match request {
+            List { resource } => return self.list(resource),
+            Book { slot } => return self.book(new_id, slot, "confirmed"),
+            Hold { slot } => return self.book(new_id, slot, "held"),
+            Confirm { id } | Move { id, .. } | Cancel { id } | Expire { id } => id,
+        };
+        let Some(&status) = self.statuses.get(id) else {
+            return refusal("not_found");
+        };
+        match (request, status) {
+            (Confirm { .. }, "held" | "confirmed") => self.enter(id, "confirmed"),
+            (Move { slot, .. }, "held" | "confirmed") => self.book(id, slot, status),
+            (Cancel { .. }, "held" | "confirmed" | "cancelled") => self.end(id, "cancelled"),
+            (Expire { .. }, "held") => self.end(id, "expired"),
+            (Expire { .. }, _) => json!({}),
+            _ => json!({ "code": "not_held", "current_status": status }),
         }
     }
 }
 
 impl Seats {
     fn list(&self, resource: &str) -> Value {
-        let mut found = Vec::from_iter(self.0.iter().filter(|(_, slot)| slot.resource == resource));
+        let slots = self.slots.iter();
+        let mut found = Vec::from_iter(slots.filter(|(_, slot)| slot.resource == resource));
         found.sort_by_key(|(_, slot)| &slot.start);
-        let items = found.iter().map(|(id, _)| json!({ "id": id }));
+        let items = (found.iter()).map(|(id, _)| json!({ "id": id, "status": self.statuses[*id] }));
         json!({ "items": Vec::from_iter(items) })
     }
 
-    fn book(&mut self, id: &str, wanted: &Slot) -> Value {
-        if (self.0.iter()).any(|(other, slot)| other != id && slot.overlaps(wanted)) {
+    fn book(&mut self, id: &str, wanted: &Slot, status: &'static str) -> Value {
+        if (self.slots.iter()).any(|(other, slot)| other != id && slot.overlaps(wanted)) {
             return refusal("slot_taken");
         }
-        self.0.insert(id.into(), wanted.clone());
-        json!({ "status": "confirmed" })
+        self.slots.insert(id.into(), wanted.clone());
+        self.enter(id, status)
+    }
+
+    fn end(&mut self, id: &str, status: &'static str) -> Value {
+        self.slots.remove(id);
+        self.enter(id, status)
+    }
+
+    fn enter(&mut self, id: &str, status: &'static str) -> Value {
+        self.statuses.insert(id.into(), status);
+        json!({ "status": status })
     }
 }
 

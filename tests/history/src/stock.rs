@@ -26,6 +26,13 @@ pub enum Request {
     Cancel {
         id: String,
     },
+    ReadHold {
+        id: String,
+    },
+    /// The time of a hold has come. Nobody sends this: the run adds one for each hold.
+    Expire {
+        id: String,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -63,6 +70,8 @@ impl Model for Stock {
             Request::Hold => self.enter(new_id, "held", 0, 1),
             Request::Confirm { id } => self.end(id, "confirmed", -1),
             Request::Cancel { id } => self.end(id, "cancelled", 0),
+            Request::ReadHold { id } => json!({ "status": self.statuses.get(id) }),
+            Request::Expire { id } => self.expire(id),
         }
     }
 }
@@ -75,6 +84,19 @@ impl Stock {
             Some(status) if status == ending => json!({ "status": status }),
             Some(status) => json!({ "code": "not_held", "current_status": status }),
         }
+    }
+
+    /// It frees the units, and raises no version.
+    fn expire(&mut self, id: &str) -> Value {
+        match self.statuses.get_mut(id) {
+            None => return refusal("not_found"),
+            Some(status @ &mut "held") => {
+                *status = "expired";
+                self.levels.values_mut().for_each(|level| level.held -= 1);
+            }
+            Some(_) => {}
+        }
+        json!({})
     }
 
     fn enter(&mut self, id: &str, status: &'static str, on_hand: i64, held: i64) -> Value {

@@ -21,7 +21,8 @@ pub struct Database {
 impl Database {
     pub fn postgres() -> Self {
         let mut client = Command::new("psql");
-        client.args(["--no-psqlrc", &POSTGRES.url, "--command"]);
+        let address = POSTGRES.url.split('?').next().unwrap();
+        client.args(["--no-psqlrc", address, "--command"]);
         Self::create(&POSTGRES, client)
     }
 
@@ -39,9 +40,9 @@ impl Database {
         let output = output.expect("the database's client is on PATH");
         let complaint = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success(), "{complaint}");
-        let (origin, _) = server.url.rsplit_once('/').unwrap();
+        let (origin, path) = server.url.rsplit_once('/').unwrap();
         Self {
-            url: format!("{origin}/{name}"),
+            url: format!("{origin}/{}", path.replace("fencepost", &name)),
             port: server.port,
             name,
         }

@@ -5,6 +5,7 @@
 
 mod background;
 mod databases;
+pub mod locks;
 mod process;
 mod proxy;
 mod redis;
@@ -15,7 +16,7 @@ use std::time::{Duration, Instant};
 
 pub use databases::Database;
 pub use proxy::{Fault, Gate, Proxy, Seen};
-pub use redis::{RedisServer, TOKEN};
+pub use redis::{RedisServer, TOKEN, http_client};
 pub use script::{Script, from_root};
 pub use sql_over_http::SqlOverHttp;
 

@@ -1,5 +1,7 @@
 //! A real Redis behind the gateway.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::sync::Mutex;
 
 use fencepost_gateway::Gateway;
@@ -32,6 +34,11 @@ impl RedisServer {
     /// The gateway's URL.
     pub fn url(&self) -> &str {
         &self.gateway.url
+    }
+
+    /// Redis's own URL.
+    pub fn tcp_url(&self) -> String {
+        format!("redis://127.0.0.1:{}", self.port)
     }
 
     /// Redis's own port on 127.0.0.1.
@@ -72,12 +79,24 @@ impl RedisServer {
         reply["result"].take()
     }
 
+    /// Sets how much memory Redis may take, and what it does then. The gateway refuses `CONFIG`.
+    pub fn limit_memory(&self, maxmemory: &str, policy: &str) {
+        let mut socket = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
+        let command = format!("CONFIG SET maxmemory {maxmemory} maxmemory-policy {policy}\r\n");
+        socket.write_all(command.as_bytes()).unwrap();
+        let mut reply = [0; 3];
+        socket.read_exact(&mut reply).unwrap();
+        assert_eq!(&reply, b"+OK");
+    }
+
     fn signal(&self, name: &str) {
         let redis = self.redis.lock().unwrap();
         redis.as_ref().expect("Redis is running").signal(name);
     }
 }
 
-pub(crate) fn http_client() -> reqwest::Client {
-    reqwest::Client::builder().no_proxy().build().unwrap()
+/// It trusts no certificate, since loading the system's would stall the test's runtime.
+pub fn http_client() -> reqwest::Client {
+    let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+    builder.build().unwrap()
 }

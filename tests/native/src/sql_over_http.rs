@@ -4,7 +4,7 @@
 //! `{rows, changes, rows_read}`, or the database's error as a string. `workerd.js` speaks the same.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
 
 use fencepost::platform::BoxFuture;
 use fencepost::sql::{Dialect, Row, Rows, Sql, SqlError, SqlErrorKind, Statement, Value};
@@ -28,10 +28,19 @@ impl SqlOverHttp {
         }
     }
 
-    /// Serves `database` until the test's runtime ends, and gives the URL.
-    pub async fn serve(database: Arc<dyn Sql>) -> String {
+    /// Serves a database through these connections in turn, until the test's runtime ends. It gives
+    /// the URL.
+    pub async fn serve(connections: Vec<Arc<dyn Sql>>) -> String {
+        let turns = Arc::new(AtomicUsize::new(0));
         // In a task of its own, so that a client that hangs up does not cut the others off.
-        let run = move |body| async { tokio::spawn(answer(database, body)).await.unwrap() };
+        let run = move |body| {
+            let database = connections[turns.fetch_add(1, Relaxed) % connections.len()].clone();
+            async {
+                tokio::spawn(answer(database, body))
+                    .await
+                    .map_err(|_| axum::http::StatusCode::BAD_GATEWAY)
+            }
+        };
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         tokio::spawn(axum::serve(listener, axum::Router::new().fallback(run)).into_future());
@@ -48,8 +57,10 @@ impl SqlOverHttp {
             |s: &Statement| json!({"sql": s.sql, "params": to_json(&s.params), "writes": s.writes});
         let body = json!({"row": row, "statements": Json::from_iter(batch.iter().map(statement))});
         let reply = self.post(body.to_string()).await;
-        let reply =
-            reply.map_err(|e| SqlError::new(SqlErrorKind::OutcomeUnknown, e.to_string()))?;
+        let reply = reply.map_err(|error| match error.status() {
+            Some(_) => SqlError::new(SqlErrorKind::Unavailable, error.to_string()),
+            None => SqlError::new(SqlErrorKind::OutcomeUnknown, error.to_string()),
+        })?;
         let results = match serde_json::from_str(&reply).unwrap() {
             Json::Array(results) => results,
             error => return Err(refusal(error.to_string())),

@@ -1,6 +1,7 @@
 //! Names that are no longer used cost nothing. `NAMES=100000` runs it at full size.
 
 use std::alloc::System;
+use std::time::Duration;
 
 use cap::Cap;
 use fencepost::redis::Redis;
@@ -20,7 +21,8 @@ async fn lock_each(locks: &Locks, numbers: std::ops::Range<usize>) {
             .await
             .unwrap();
         // The store in memory never yields, and the renewal task needs a turn to end.
-        tokio::task::yield_now().await;
+        // A stray wake-up would cut `yield_now` short.
+        tokio::time::sleep(Duration::from_millis(1)).await;
     };
     stream::iter(numbers).for_each_concurrent(8, lock_one).await;
 }

@@ -5,9 +5,13 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bug {
     NoVersionGuard,
+    RefusalBindsNothing,
+    ExpiryUnguarded,
+    NoFenceCheck,
     ReleaseWithoutOwnerCheck,
     RenewalRevives,
     NoTombstone,
+    ResumeKeepsOwner,
 }
 
 impl Bug {
@@ -17,18 +21,37 @@ impl Bug {
         self.edits().iter().fold(source.into(), edit)
     }
 
-    /// For the lock, one edit of `single_key.lua` and one of `fair.lua`.
+    /// For the lock, edits of the scripts of `SingleKey` and of `Fair`.
     fn edits(self) -> &'static [(&'static str, &'static str)] {
         match self {
             Self::NoVersionGuard => &[(
                 "CASE WHEN key_versions.version",
                 "CASE WHEN true OR key_versions.version",
             )],
+            Self::RefusalBindsNothing => &[
+                ("AND idempotency_records.created_at <", "AND 0 <"),
+                (
+                    "created_at FROM idempotency_records",
+                    "0 FROM idempotency_records",
+                ),
+            ],
+            // A stock read takes the expired lines out by itself, and records nothing.
+            Self::ExpiryUnguarded => &[(
+                "held, version, CASE WHEN held > 0 THEN (SELECT expires_at FROM hold_lines AS line  \
+                 WHERE line.tenant = stock.tenant AND line.sku = stock.sku \
+                 ORDER BY line.tenant, line.sku, expires_at LIMIT 1) END AS first_expiry,",
+                "held - (SELECT COALESCE(SUM(quantity), 0) FROM hold_lines
+                 WHERE sku = stock.sku AND expires_at <= clock_ms()), version, NULL,",
+            )],
+            Self::NoFenceCheck => &[(
+                "(SELECT CASE WHEN COUNT(*) =",
+                "(SELECT CASE WHEN true OR COUNT(*) =",
+            )],
             Self::ReleaseWithoutOwnerCheck => &[
                 ("if held then free(", "if true then free("),
                 (
-                    "held = remove(grants, owner)",
-                    "held = remove(grants, owner) grants = {}",
+                    "local e = find(owner) or {}",
+                    "local e = find(owner) or {} for _, g in ipairs(holders()) do put(g.owner) end",
                 ),
             ],
             Self::RenewalRevives => &[
@@ -38,16 +61,28 @@ impl Bug {
                      if redis.call('PTTL', key) == -2 then take(key, owner, lease) end",
                 ),
                 (
-                    "operations.renew(owner, its_fence, lease)",
-                    "operations.renew(owner, its_fence, lease)
-                     expire()
-                     grants[1] = grants[1] or { owner = owner, capacity = 1, unclaimed_since = 0,
-                       fence = tonumber(its_fence), expires_at = now_ms + lease }",
+                    "operations.renew(owner, fence, lease)",
+                    "operations.renew(owner, fence, lease)
+                     if not next(head.capacities) then put(owner, { kind = 'G', capacity = 1,
+                       fence = fence + 0, since = now_ms, expires_at = now_ms + lease, label = '' }) end",
                 ),
             ],
             Self::NoTombstone => &[
                 ("if tombstone then", "if false then"),
-                (" or find(tombstones, owner)", ""),
+                ("put(owner, ends_at > now_ms and", "put(owner, false and"),
+                ("tombstone_ms ~= '0' and", "false and"),
+            ],
+            Self::ResumeKeepsOwner => &[
+                (
+                    "operations.transfer(owner, successor, lease)",
+                    "operations.transfer(owner, successor, lease)
+                     if true then return operations.renew(owner, lease) end",
+                ),
+                (
+                    "operations.transfer(owner, successor, fence, lease)",
+                    "operations.transfer(owner, successor, fence, lease)
+                     if true then return operations.renew(owner, fence, lease) end",
+                ),
             ],
         }
     }

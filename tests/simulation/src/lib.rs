@@ -12,6 +12,7 @@ mod nemesis;
 mod scenario;
 mod servers;
 mod shop;
+mod transactions;
 mod violation;
 mod world;
 
@@ -38,6 +39,7 @@ pub fn simulate(scenario: Scenario) -> Report {
     let world = World::new(scenario);
     let run = || match world.scenario.subject {
         Subject::Locks(store) => locks::simulate(&world, store),
+        Subject::Transactions(store) => transactions::simulate(&world, store),
         Subject::Shop(strategy) => shop::simulate(&world, strategy),
     };
     if catch_unwind(AssertUnwindSafe(run)).is_err() {

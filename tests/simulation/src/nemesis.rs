@@ -92,7 +92,7 @@ async fn fail_over(cluster: &Cluster) {
 /// A lease cannot survive a step of its store's clock, but the data must.
 fn step_clock(cluster: &Cluster) {
     let (world, host) = (&cluster.world, cluster.database.host());
-    if matches!(world.scenario.subject, Subject::Shop(_)) {
+    if !matches!(world.scenario.subject, Subject::Locks(_)) {
         world.count_fault(ClockStepped, host);
         let step_us = world.between(1..=LONGEST_CLOCK_STEP_US);
         host.step_clock(step_us as i64 * world.pick(&[-1, 1]));

@@ -35,6 +35,8 @@ const MISHAPS: [Fault; 9] = [
 pub enum Subject {
     /// The lock client, on one store.
     Locks(LockStore),
+    /// A user's own transactions, under the locks of one store.
+    Transactions(LockStore),
     /// The command pipeline, under one strategy.
     Shop(Strategy),
 }
@@ -64,7 +66,12 @@ impl Scenario {
         let mut rng = Rng::with_seed(seed);
         let safe = Vec::from_iter(Strategy::ALL.into_iter().filter(|it| it.is_safe()));
         let subject = if rng.bool() {
-            Subject::Locks(rng.choice(STORES).unwrap())
+            match rng.choice(STORES).unwrap() {
+                store if store != LockStore::Redlock && seed.is_multiple_of(5) => {
+                    Subject::Transactions(store)
+                }
+                store => Subject::Locks(store),
+            }
         } else {
             Subject::Shop(rng.choice(safe).unwrap())
         };
@@ -76,7 +83,7 @@ impl Scenario {
                 faults.push((fault, rng.choice([0.02, 0.06, 0.2]).unwrap()));
             }
         }
-        Self {
+        let mut scenario = Self {
             subject,
             instances: rng.usize(2..=3),
             lease_ms: rng.choice([150, 400, 1200]).unwrap(),
@@ -86,7 +93,13 @@ impl Scenario {
             bug: None,
             keeps_log: false,
             entropy: rng.u64(..),
+        };
+        // A write under sql-lease renews one key and asks for the next on one connection, in two
+        // round trips each. A lease that is shorter than those cannot be kept.
+        if matches!(subject, Subject::Shop(Strategy::SqlLease)) {
+            scenario.lease_ms = scenario.lease_ms.max(scenario.latency_us / 50);
         }
+        scenario
     }
 
     pub(crate) fn has(&self, fault: Fault) -> bool {
@@ -102,6 +115,7 @@ impl fmt::Display for Subject {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Locks(store) => write!(out, "lock client on {store:?}"),
+            Self::Transactions(store) => write!(out, "transactions on {store:?}"),
             Self::Shop(strategy) => write!(out, "pipeline under {}", strategy.name()),
         }
     }

@@ -109,6 +109,31 @@ fn a_missing_version_guard_is_caught_even_under_a_lock() {
 }
 
 #[test]
+fn a_refusal_that_binds_no_earlier_send_is_caught() {
+    let subject = Subject::Shop(Strategy::Batched);
+    assert_caught(Bug::RefusalBindsNothing, subject, NotExactlyOnce);
+}
+
+#[test]
+fn a_read_that_shows_an_unrecorded_expiry_is_caught() {
+    let scenario = |seed, bug| Scenario {
+        bug,
+        ..lesson(Strategy::Optimistic, seed)
+    };
+    let planted = |seed| scenario(seed, Some(Bug::ExpiryUnguarded));
+    let seed = catch("an unrecorded expiry", FalseAnswer, planted);
+    assert_eq!(simulate(scenario(seed, None)).violation, None);
+}
+
+#[test]
+fn a_transaction_without_its_check_is_caught() {
+    use LockStore::*;
+    for store in [RedisFair, SqlLease] {
+        assert_caught(Bug::NoFenceCheck, Subject::Transactions(store), LostUpdate);
+    }
+}
+
+#[test]
 fn a_release_without_an_owner_check_is_caught() {
     assert_caught_in_each_script(Bug::ReleaseWithoutOwnerCheck, TwoHolders);
 }
@@ -116,6 +141,11 @@ fn a_release_without_an_owner_check_is_caught() {
 #[test]
 fn a_renewal_that_revives_an_expired_lock_is_caught() {
     assert_caught_in_each_script(Bug::RenewalRevives, FenceFell);
+}
+
+#[test]
+fn a_resume_that_can_be_repeated_is_caught() {
+    assert_caught_in_each_script(Bug::ResumeKeepsOwner, TwoHolders);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{Cursor, Decimal, Id, Limit, Time};
+use crate::value::{Cursor, Decimal, Id, Limit, Time};
 
 /// Opens an account.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -74,7 +74,8 @@ pub struct Order {
     pub side: Side,
     pub quantity: Decimal,
     pub price: Decimal,
-    /// `quantity` times `price`, rounded half to even: what left or entered the balance.
+    /// `quantity` times `price`: what left or entered the balance. It is rounded to 8 places, up
+    /// for a buy and down for a sale.
     pub cost: Decimal,
     pub at: Time,
 }

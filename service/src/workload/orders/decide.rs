@@ -1,12 +1,15 @@
 //! Decisions about accounts.
 
+use bigdecimal::RoundingMode;
+
 use super::api::{Account, NewAccount, NewOrder, Order, Price, SetPrice, Side};
 use super::tables::{ACCOUNTS, HOLDINGS, ORDERS, PRICES};
 use super::{Brokerage, Funds};
 use crate::limits::DECIMAL_DIGITS;
+use crate::observer::Event;
 use crate::sql::row;
+use crate::value::{Code, Decimal, Error, Id, Result};
 use crate::workload::Turn;
-use crate::{Code, Decimal, Error, Id, Result};
 
 const BALANCE: &str = "balance";
 const HOLDING: &str = "holding";
@@ -18,6 +21,7 @@ impl Brokerage {
             let detail = format!("the account \"{id}\" exists already");
             return Err(Error::new(Code::AlreadyExists, detail));
         }
+        id.check_new("id")?;
         self.save(&id, balance.clone(), 0, turn);
         Ok(Account {
             id,
@@ -26,11 +30,19 @@ impl Brokerage {
         })
     }
 
-    pub(super) fn quote(&mut self, symbol: &Id, request: &SetPrice, turn: &mut Turn) -> Price {
+    pub(super) fn quote(
+        &mut self,
+        symbol: &Id,
+        request: &SetPrice,
+        turn: &mut Turn,
+    ) -> Result<Price> {
+        if !self.prices.contains_key(symbol) {
+            symbol.check_new("symbol")?;
+        }
         let (symbol, price) = (symbol.clone(), request.price.clone());
-        turn.writes.put(&PRICES, row![&symbol, &price]);
+        turn.changes.put(&PRICES, row![&symbol, &price]);
         self.prices.insert(symbol.clone(), price.clone());
-        Price { symbol, price }
+        Ok(Price { symbol, price })
     }
 
     pub(super) fn place(&mut self, request: &NewOrder, turn: &mut Turn) -> Result<Order> {
@@ -41,8 +53,8 @@ impl Brokerage {
         let price = price.ok_or_else(|| Error::not_found("price for the symbol", symbol))?;
         let position = (account.clone(), symbol.clone());
         let holding = self.holdings.get(&position).cloned().unwrap_or_default();
-        turn.saw(account, BALANCE, &funds.balance);
-        turn.saw(account, HOLDING, &holding);
+        turn.note(Event::Read(account, BALANCE, &funds.balance));
+        turn.note(Event::Read(account, HOLDING, &holding));
 
         let order = Order {
             id: turn.id.clone(),
@@ -51,13 +63,13 @@ impl Brokerage {
             side: request.side,
             quantity: request.quantity.clone(),
             price: price.clone(),
-            cost: request.quantity.times(price).ok_or_else(too_great)?,
+            cost: request.cost(price)?,
             at: turn.now,
         };
         let (balance, holding) = order.settle(&funds.balance, &holding)?;
         let ordinal = funds.orders + 1;
-        turn.left(account, BALANCE, &balance);
-        turn.left(account, HOLDING, &holding);
+        turn.note(Event::Wrote(account, BALANCE, &balance));
+        turn.note(Event::Wrote(account, HOLDING, &holding));
 
         let stored = row![
             account,
@@ -70,16 +82,33 @@ impl Brokerage {
             &order.cost,
             order.at,
         ];
-        turn.writes.put(&ORDERS, stored);
-        turn.writes.put(&HOLDINGS, row![account, symbol, &holding]);
+        turn.changes.put(&ORDERS, stored);
+        turn.changes.put(&HOLDINGS, row![account, symbol, &holding]);
         self.holdings.insert(position, holding);
         self.save(account, balance, ordinal, turn);
         Ok(order)
     }
 
     fn save(&mut self, id: &Id, balance: Decimal, orders: i64, turn: &mut Turn) {
-        turn.writes.put(&ACCOUNTS, row![id, &balance, orders]);
+        turn.changes.put(&ACCOUNTS, row![id, &balance, orders]);
         self.accounts.insert(id.clone(), Funds { balance, orders });
+    }
+}
+
+impl NewOrder {
+    /// It is rounded against the trader, or many tiny orders would make money out of nothing.
+    fn cost(&self, price: &Decimal) -> Result<Decimal> {
+        let rounding = match self.side {
+            Side::Buy => RoundingMode::Up,
+            Side::Sell => RoundingMode::Down,
+        };
+        let cost = self.quantity.times(price, rounding).ok_or_else(too_great)?;
+        if cost.is_zero() {
+            return Err(Error::invalid(format!(
+                "quantity: is too small to sell at {price}: it would bring in nothing"
+            )));
+        }
+        Ok(cost)
     }
 }
 
@@ -107,7 +136,7 @@ impl Order {
 }
 
 impl Side {
-    pub(super) fn as_str(self) -> &'static str {
+    pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Buy => "buy",
             Self::Sell => "sell",

@@ -2,8 +2,9 @@
 
 pub(crate) mod api;
 mod decide;
-mod reads;
 mod tables;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
@@ -11,8 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use self::api::{NewAccount, NewOrder, SetPrice};
 use super::{AnyCommand, Command, Decision, Key, Query, Turn, Workload};
-use crate::sql::{Scope, Table};
-use crate::{Answer, Decimal, Id};
+use crate::sql::{Scope, Table, row};
+use crate::value::{Decimal, Id};
+use crate::workload::Answer;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum OrderCommand {
@@ -39,7 +41,7 @@ impl Command {
 }
 
 /// Some accounts, holdings and prices.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Brokerage {
     accounts: BTreeMap<Id, Funds>,
     /// By account and symbol.
@@ -47,6 +49,7 @@ pub(crate) struct Brokerage {
     prices: BTreeMap<Id, Decimal>,
 }
 
+#[derive(Clone)]
 struct Funds {
     balance: Decimal,
     /// How many orders it has had, which numbers the next.
@@ -65,7 +68,7 @@ impl Workload for Brokerage {
 
     /// An order is filled at the price that it loaded. Locking the symbol too would make every
     /// account wait for every other.
-    fn keys(command: &OrderCommand) -> Vec<Key> {
+    fn keys(&self, command: &OrderCommand) -> Vec<Key> {
         vec![match command {
             OrderCommand::Open(request) => Key::new("account", &request.id),
             OrderCommand::Place(request) => Key::new("account", &request.account),
@@ -73,15 +76,18 @@ impl Workload for Brokerage {
         }]
     }
 
-    fn queries(commands: &[&OrderCommand], scope: Scope) -> Vec<Query<Self>> {
-        let (mut accounts, mut symbols) = (Vec::new(), Vec::new());
+    fn load(&self, commands: &[&OrderCommand], scope: Scope) -> Vec<Query<Self>> {
+        let (mut accounts, mut symbols, mut holdings) = (Vec::new(), Vec::new(), Vec::new());
         for command in commands {
             match command {
                 OrderCommand::Open(request) => accounts.push(&request.id),
                 OrderCommand::Place(request) => {
                     accounts.push(&request.account);
                     symbols.push(&request.symbol);
+                    holdings.push(row![&request.account, &request.symbol]);
                 }
+                // Such a symbol can be priced only if it has a price already.
+                OrderCommand::Quote(symbol, _) if symbol.has_invisible() => symbols.push(symbol),
                 OrderCommand::Quote(..) => {}
             }
         }
@@ -89,17 +95,22 @@ impl Workload for Brokerage {
         if !accounts.is_empty() {
             queries.push(tables::load_accounts(scope, &accounts));
         }
+        if !holdings.is_empty() {
+            queries.push(tables::load_holdings(scope, holdings));
+        }
         if !symbols.is_empty() {
-            queries.push(tables::load_holdings(scope, &accounts, &symbols));
             queries.push(tables::load_prices(scope, &symbols));
         }
         queries
     }
 
     fn decide(&mut self, command: &OrderCommand, turn: &mut Turn) -> Decision {
+        self.keys(command)
+            .into_iter()
+            .for_each(|key| turn.guard(key));
         Ok(match command {
             OrderCommand::Open(request) => Answer::created(&self.open(request, turn)?),
-            OrderCommand::Quote(symbol, request) => Answer::ok(&self.quote(symbol, request, turn)),
+            OrderCommand::Quote(symbol, request) => Answer::ok(&self.quote(symbol, request, turn)?),
             OrderCommand::Place(request) => Answer::created(&self.place(request, turn)?),
         })
     }

@@ -1,29 +1,31 @@
 //! How accounts are stored. Amounts are text, so that no database rounds them.
 
+use fencepost::sql::Value;
+
 use super::{Brokerage, Funds};
-use crate::sql::{Conflict, Scope, Table};
+use crate::sql::{OnConflict, Scope, Table};
+use crate::value::{Decimal, Id};
 use crate::workload::Query;
-use crate::{Decimal, Id};
 
 pub(super) const ACCOUNTS: Table = Table {
     name: "accounts",
     columns: &["id", "balance", "order_count"],
     key_columns: 1,
-    conflict: Conflict::Replace,
+    conflict: OnConflict::Replace,
 };
 
 pub(super) const HOLDINGS: Table = Table {
     name: "holdings",
     columns: &["account", "symbol", "quantity"],
     key_columns: 2,
-    conflict: Conflict::Replace,
+    conflict: OnConflict::Replace,
 };
 
 pub(super) const PRICES: Table = Table {
     name: "prices",
     columns: &["symbol", "price"],
     key_columns: 1,
-    conflict: Conflict::Replace,
+    conflict: OnConflict::Replace,
 };
 
 /// The id is in the key so that the ledger never stands in for a missing version check.
@@ -41,12 +43,11 @@ pub(super) const ORDERS: Table = Table {
         "created_at",
     ],
     key_columns: 3,
-    conflict: Conflict::Fail,
+    conflict: OnConflict::Fail,
 };
 
 pub(super) fn load_accounts(scope: Scope, ids: &[&Id]) -> Query<Brokerage> {
-    let filter = scope.filter().among("id", Id::texts(ids));
-    let select = filter.read("SELECT id, balance, order_count FROM accounts", "");
+    let select = (scope.by_ids(ACCOUNTS.name, &["id"], ids)).read("id, balance, order_count");
     Query(select, |brokerage, row| {
         let funds = Funds {
             balance: Decimal::stored(row.text(1)?)?,
@@ -57,11 +58,9 @@ pub(super) fn load_accounts(scope: Scope, ids: &[&Id]) -> Query<Brokerage> {
     })
 }
 
-pub(super) fn load_holdings(scope: Scope, accounts: &[&Id], symbols: &[&Id]) -> Query<Brokerage> {
-    let select = (scope.filter())
-        .among("account", Id::texts(accounts))
-        .among("symbol", Id::texts(symbols))
-        .read("SELECT account, symbol, quantity FROM holdings", "");
+pub(super) fn load_holdings(scope: Scope, keys: Vec<Vec<Value>>) -> Query<Brokerage> {
+    let holdings = scope.by_key(HOLDINGS.name, &["account", "symbol"], keys);
+    let select = holdings.read("account, symbol, quantity");
     Query(select, |brokerage, row| {
         let holding = (Id::trusted(row.text(0)?), Id::trusted(row.text(1)?));
         (brokerage.holdings).insert(holding, Decimal::stored(row.text(2)?)?);
@@ -70,8 +69,7 @@ pub(super) fn load_holdings(scope: Scope, accounts: &[&Id], symbols: &[&Id]) -> 
 }
 
 pub(super) fn load_prices(scope: Scope, symbols: &[&Id]) -> Query<Brokerage> {
-    let filter = scope.filter().among("symbol", Id::texts(symbols));
-    let select = filter.read("SELECT symbol, price FROM prices", "");
+    let select = (scope.by_ids(PRICES.name, &["symbol"], symbols)).read("symbol, price");
     Query(select, |brokerage, row| {
         let price = Decimal::stored(row.text(1)?)?;
         brokerage.prices.insert(Id::trusted(row.text(0)?), price);

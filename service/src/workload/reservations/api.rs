@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{Cursor, Id, Limit, Metadata, Status, Time, Ttl};
+use crate::value::optional;
+use crate::value::{Cursor, Id, Limit, Metadata, Status, Time, Ttl};
 
 /// Books a resource for `[start, end)`.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -13,9 +14,11 @@ pub struct NewReservation {
     pub start: Time,
     pub end: Time,
     pub customer: Id,
+    #[serde(default, deserialize_with = "Metadata::optional")]
     pub metadata: Option<Metadata>,
     /// Hold it for this long, instead of confirming it at once.
     #[schema(inline)]
+    #[serde(default, deserialize_with = "optional")]
     pub ttl_seconds: Option<Ttl>,
 }
 
@@ -23,8 +26,11 @@ pub struct NewReservation {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MoveReservation {
+    #[serde(default, deserialize_with = "optional")]
     pub resource: Option<Id>,
+    #[serde(default, deserialize_with = "optional")]
     pub start: Option<Time>,
+    #[serde(default, deserialize_with = "optional")]
     pub end: Option<Time>,
 }
 
@@ -55,10 +61,22 @@ pub struct ReservationQuery {
     pub from: Option<Time>,
     /// Only those that start before this.
     pub to: Option<Time>,
+    /// `start` unless given. No write changes an `id`, so in that order a reservation keeps its
+    /// page when it is moved.
+    #[param(inline)]
+    pub order: Option<ReservationOrder>,
     /// The `next` of the page before.
     #[param(value_type = Option<String>)]
     pub cursor: Option<Cursor>,
     /// The most items to return.
     #[param(value_type = Option<u32>, minimum = 1, maximum = 1000, default = 100)]
     pub limit: Option<Limit>,
+}
+
+/// What a list of reservations is sorted by.
+#[derive(Clone, Copy, Debug, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ReservationOrder {
+    Start,
+    Id,
 }

@@ -1,10 +1,11 @@
 //! Decisions about reservations.
 
 use super::api::{NewReservation, Reservation};
-use super::{Alteration, Calendar, Slot, check_order, tables};
-use crate::workload::status::Ending;
-use crate::workload::{Status, Stop, Turn};
-use crate::{Code, Error, Id, Result};
+use super::{Alteration, Calendar, Slot, check_order, key, tables};
+use crate::observer::Event;
+use crate::value::{Code, Error, Id, Result, Status};
+use crate::workload::Ending;
+use crate::workload::{Stop, Turn};
 
 const OVERLAPPING: &str = "overlapping";
 
@@ -32,14 +33,15 @@ impl Calendar {
         &mut self,
         id: &Id,
         alteration: &Alteration,
-        found: Option<&Slot>,
         turn: &mut Turn,
     ) -> Result<Reservation, Stop> {
         let reservation = self.reservations.get(id).cloned();
         let mut reservation = reservation.ok_or_else(|| Error::not_found("reservation", id))?;
-        if found != Some(&reservation.slot()) {
-            return Err(Stop::Moved);
+        // What could be in its way was loaded for the place where it was found.
+        if self.found.get(id).map(|(slot, _)| slot) != Some(&reservation.slot()) {
+            return Err(Stop::Again);
         }
+        turn.guard(key(&reservation.resource));
         if (reservation.status).has_lapsed(turn.now, reservation.expires_at) {
             // This write stops a confirm that was decided in time and is still on its way.
             reservation.status = Status::Expired;
@@ -71,24 +73,25 @@ impl Calendar {
     /// Saves `reservation`, unless another is in its way.
     fn book(&mut self, reservation: Reservation, turn: &mut Turn) -> Result<Reservation> {
         let wanted = reservation.slot();
+        turn.guard(key(&wanted.resource));
         let mut taken = self.taken.iter();
         let obstacle = taken.find(|(id, slot)| **id != reservation.id && slot.overlaps(&wanted));
-        turn.saw(
+        turn.note(Event::Read(
             &wanted.resource,
             OVERLAPPING,
             &i64::from(obstacle.is_some()),
-        );
+        ));
         if let Some((_, Slot { start, end, .. })) = obstacle {
             let detail = format!("\"{}\" is taken from {start} to {end}", wanted.resource);
             return Err(Error::new(Code::SlotTaken, detail));
         }
-        turn.left(&wanted.resource, OVERLAPPING, &1_i64);
-        tables::expire_lapsed(turn.writes, &wanted.resource, turn.now);
+        turn.note(Event::Wrote(&wanted.resource, OVERLAPPING, &1_i64));
+        (turn.changes).expire(&tables::EXPIRY, &wanted.resource, turn.now);
         Ok(self.save(reservation, turn))
     }
 
     fn save(&mut self, reservation: Reservation, turn: &mut Turn) -> Reservation {
-        tables::save(turn.writes, &reservation);
+        tables::save(turn.changes, &reservation);
         let id = &reservation.id;
         if reservation.status.is_live() {
             self.taken.insert(id.clone(), reservation.slot());

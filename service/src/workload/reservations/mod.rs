@@ -2,21 +2,26 @@
 
 pub(crate) mod api;
 mod decide;
-mod reads;
-mod tables;
+mod names;
+pub(crate) mod tables;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fencepost::sql::{Row, Statement};
 use serde::{Deserialize, Serialize};
 
 use self::api::{MoveReservation, NewReservation, Reservation};
-use super::status::Ending;
+use self::names::StoredNames;
+use super::Ending;
 use super::{AnyCommand, Command, Decision, Key, Query, Turn, Workload};
 use crate::sql::{Scope, Table};
-use crate::{Answer, Error, Id, Result, Time};
+use crate::value::{Error, Id, Result, Time};
+use crate::workload::Answer;
 
-const KIND: &str = "resource";
+fn key(resource: &Id) -> Key {
+    Key::new("resource", resource)
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum ReservationCommand {
@@ -24,9 +29,9 @@ pub(crate) enum ReservationCommand {
     Alter {
         id: Id,
         alteration: Alteration,
-        /// Where the lookup found it.
-        found: Option<Slot>,
     },
+    /// Records the expiry of every hold on these resources that has run out.
+    Expire(Vec<Id>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,8 +41,8 @@ pub(crate) enum Alteration {
 }
 
 /// A resource during `[start, end)`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Slot {
+#[derive(Clone, PartialEq)]
+struct Slot {
     resource: Id,
     start: Time,
     end: Time,
@@ -46,7 +51,7 @@ pub(crate) struct Slot {
 impl Command {
     /// Books a slot. Answers 201 with the [`Reservation`].
     pub fn create_reservation(request: NewReservation) -> Self {
-        Self(AnyCommand::Calendar(ReservationCommand::Create(request)))
+        ReservationCommand::Create(request).into()
     }
 
     /// Confirms a held reservation. Answers 200 with the [`Reservation`].
@@ -64,12 +69,14 @@ impl Command {
         Self::alter_reservation(id, Alteration::Move(request))
     }
 
-    fn alter_reservation(id: Id, alteration: Alteration) -> Self {
-        Self(AnyCommand::Calendar(ReservationCommand::Alter {
-            id,
-            alteration,
-            found: None,
-        }))
+    pub(crate) fn alter_reservation(id: Id, alteration: Alteration) -> Self {
+        ReservationCommand::Alter { id, alteration }.into()
+    }
+}
+
+impl From<ReservationCommand> for Command {
+    fn from(command: ReservationCommand) -> Self {
+        Self(AnyCommand::Calendar(command))
     }
 }
 
@@ -77,26 +84,8 @@ impl ReservationCommand {
     /// The reservation that it alters.
     fn id(&self) -> Option<&Id> {
         match self {
-            Self::Create(_) => None,
+            Self::Create(_) | Self::Expire(_) => None,
             Self::Alter { id, .. } => Some(id),
-        }
-    }
-
-    /// The slot that has to be free for it.
-    fn wanted(&self) -> Option<Slot> {
-        match self {
-            Self::Create(request) => Some(Slot {
-                resource: request.resource.clone(),
-                start: request.start,
-                end: request.end,
-            }),
-            Self::Alter {
-                alteration, found, ..
-            } => match alteration {
-                Alteration::Move(request) => Some(found.as_ref()?.moved(request)),
-                Alteration::End(Ending::Confirm) => found.clone(),
-                Alteration::End(_) => None,
-            },
         }
     }
 }
@@ -135,11 +124,40 @@ fn check_order(start: Time, end: Time) -> Result<()> {
 }
 
 /// Some reservations, and the taken slots that could be in the way.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Calendar {
+    /// Where the look-up saw each reservation, and the size of its metadata.
+    found: BTreeMap<Id, (Slot, usize)>,
     reservations: BTreeMap<Id, Reservation>,
     /// By the id of the reservation that has it.
     taken: BTreeMap<Id, Slot>,
+    /// Of the resources to expire holds on, those that still have one that has run out.
+    lapsed: BTreeSet<Id>,
+    stored_names: StoredNames,
+}
+
+impl Calendar {
+    /// The slot of the reservation that `command` alters.
+    fn found(&self, command: &ReservationCommand) -> Option<&Slot> {
+        Some(&self.found.get(command.id()?)?.0)
+    }
+
+    /// The slot that has to be free for `command`.
+    fn wanted(&self, command: &ReservationCommand) -> Option<Slot> {
+        match command {
+            ReservationCommand::Create(request) => Some(Slot {
+                resource: request.resource.clone(),
+                start: request.start,
+                end: request.end,
+            }),
+            ReservationCommand::Alter { alteration, .. } => match alteration {
+                Alteration::Move(request) => Some(self.found(command)?.moved(request)),
+                Alteration::End(Ending::Confirm) => self.found(command).cloned(),
+                Alteration::End(_) => None,
+            },
+            ReservationCommand::Expire(_) => None,
+        }
+    }
 }
 
 impl Workload for Calendar {
@@ -160,54 +178,81 @@ impl Workload for Calendar {
                 (_, Some(start), Some(end)) => check_order(start, end),
                 _ => Ok(()),
             },
-            ReservationCommand::Alter { .. } => Ok(()),
+            ReservationCommand::Alter { .. } | ReservationCommand::Expire(_) => Ok(()),
         }
     }
 
-    fn lookup(command: &ReservationCommand, scope: Scope) -> Option<Statement> {
-        Some(tables::select(scope, &[command.id()?]))
-    }
-
-    fn locate(command: &mut ReservationCommand, row: Option<&Row>) -> Result<()> {
-        if let ReservationCommand::Alter { found, .. } = command {
-            *found = row.map(tables::slot).transpose()?;
+    fn is_expiry(command: &ReservationCommand) -> bool {
+        match command {
+            ReservationCommand::Alter { alteration, .. } => {
+                matches!(alteration, Alteration::End(Ending::Expire))
+            }
+            other => matches!(other, ReservationCommand::Expire(_)),
         }
-        Ok(())
     }
 
-    fn keys(command: &ReservationCommand) -> Vec<Key> {
-        let found = match command {
-            ReservationCommand::Create(_) => None,
-            ReservationCommand::Alter { found, .. } => found.clone(),
-        };
-        let slots = found.into_iter().chain(command.wanted());
-        slots.map(|slot| Key::new(KIND, &slot.resource)).collect()
-    }
-
-    fn queries(commands: &[&ReservationCommand], scope: Scope) -> Vec<Query<Self>> {
+    fn look_up(commands: &[&ReservationCommand], scope: Scope, _: usize) -> Vec<Query<Self>> {
         let altered = Vec::from_iter(commands.iter().filter_map(|command| command.id()));
-        let mut starts = BTreeSet::new();
-        for slot in commands.iter().filter_map(|command| command.wanted()) {
-            starts.insert((slot.resource, slot.start));
+        Vec::from_iter((!altered.is_empty()).then(|| tables::find(scope, &altered)))
+    }
+
+    fn stored_bytes(&self, command: &ReservationCommand) -> usize {
+        let found = command.id().and_then(|id| self.found.get(id));
+        found.map_or(0, |(_, bytes)| *bytes)
+    }
+
+    fn keys(&self, command: &ReservationCommand) -> Vec<Key> {
+        if let ReservationCommand::Expire(resources) = command {
+            return resources.iter().map(key).collect();
         }
-        // Each altered reservation may get out of the way, and leave the next one to be looked at.
-        let next =
-            |(resource, start)| tables::load_next(scope, &resource, start, altered.len() + 1);
-        let mut queries = Vec::from_iter(starts.into_iter().map(next));
+        let slots = [self.found(command).cloned(), self.wanted(command)];
+        slots
+            .iter()
+            .flatten()
+            .map(|slot| key(&slot.resource))
+            .collect()
+    }
+
+    fn load(&self, commands: &[&ReservationCommand], scope: Scope) -> Vec<Query<Self>> {
+        let altered = Vec::from_iter(commands.iter().filter_map(|command| command.id()));
+        let wanted = commands.iter().filter_map(|command| self.wanted(command));
+        let mut starts = BTreeSet::from_iter(wanted.map(|slot| (slot.resource, slot.start)));
+        let mut queries = Vec::new();
+        if !starts.is_empty() {
+            // An altered reservation may get out of the way, and leave the one after it to be met.
+            let found = commands.iter().filter_map(|command| self.found(command));
+            starts.extend(found.map(|slot| (slot.resource.clone(), slot.end)));
+            queries.push(tables::load_next(scope, starts));
+        }
         if !altered.is_empty() {
             queries.push(tables::load(scope, &altered));
         }
+        let expiring = Vec::from_iter(commands.iter().flat_map(|command| match command {
+            ReservationCommand::Expire(resources) => resources.as_slice(),
+            _ => &[],
+        }));
+        if !expiring.is_empty() {
+            queries.push(tables::load_lapsed(scope, &expiring));
+        }
+        queries.extend(StoredNames::queries(commands, scope));
         queries
     }
 
     fn decide(&mut self, command: &ReservationCommand, turn: &mut Turn) -> Decision {
+        self.stored_names.check(command)?;
         Ok(match command {
             ReservationCommand::Create(request) => Answer::created(&self.create(request, turn)?),
-            ReservationCommand::Alter {
-                id,
-                alteration,
-                found,
-            } => Answer::ok(&self.alter(id, alteration, found.as_ref(), turn)?),
+            ReservationCommand::Alter { id, alteration } => {
+                Answer::ok(&self.alter(id, alteration, turn)?)
+            }
+            ReservationCommand::Expire(resources) => {
+                // The others' expiries are recorded. Guarding them would only let a booking fail this.
+                for resource in resources.iter().filter(|it| self.lapsed.contains(it)) {
+                    turn.guard(key(resource));
+                    turn.changes.expire(&tables::EXPIRY, resource, turn.now);
+                }
+                Answer::ok(&())
+            }
         })
     }
 }

@@ -4,13 +4,15 @@
 //! of one resource never overlap, so only the first to end after a given start can be in the way:
 //! one step along an index, however long the resource's history is.
 
+use std::collections::BTreeSet;
+
 use fencepost::sql::{Row, Statement};
 
 use super::api::Reservation;
 use super::{Calendar, Slot};
-use crate::sql::{Amendment, Conflict, Scope, Table, Writes, row};
-use crate::workload::{Query, Status};
-use crate::{Id, Metadata, Result, Time};
+use crate::sql::{Changes, Expiry, OnConflict, Scope, Table, row};
+use crate::value::{Id, Metadata, Result, Status, Time};
+use crate::workload::Query;
 
 pub(super) const RESERVATIONS: Table = Table {
     name: "reservations",
@@ -27,24 +29,36 @@ pub(super) const RESERVATIONS: Table = Table {
         "held_until",
     ],
     key_columns: 1,
-    conflict: Conflict::Replace,
+    conflict: OnConflict::Replace,
 };
 
 /// What [`reservation`] reads, after a first column of the query's own.
-pub(super) const COLUMNS: &str =
+pub(crate) const COLUMNS: &str =
     "id, resource, starts_at, ends_at, status, customer, metadata, expires_at";
 
-/// Keeps the reservations that are not holds whose time has passed. It is written without an `OR`,
-/// which could lead a planner to the wrong index.
-pub(super) fn not_lapsed(scope: Scope) -> String {
-    format!("COALESCE(held_until, {}) > {}", i64::MAX, scope.clock())
-}
+/// Marks a resource's holds whose time has passed, so that no later load steps over them.
+pub(super) const EXPIRY: Expiry = Expiry {
+    table: RESERVATIONS.name,
+    assignments: "status = 'expired', taken_until = NULL, held_until = NULL",
+    index: "reservations_held",
+    owner: "resource",
+    until: "held_until",
+};
 
 /// Selects the clock, and then [`COLUMNS`].
-pub(super) fn select(scope: Scope, ids: &[&Id]) -> Statement {
-    let clock = scope.clock();
-    let select = format!("SELECT {clock} AS clock, {COLUMNS} FROM reservations");
-    scope.filter().among("id", Id::texts(ids)).read(&select, "")
+pub(crate) fn select(scope: Scope, ids: &[&Id]) -> Statement {
+    let select = format!("{} AS clock, {COLUMNS}", scope.clock());
+    scope.by_ids(RESERVATIONS.name, &["id"], ids).read(&select)
+}
+
+pub(super) fn find(scope: Scope, ids: &[&Id]) -> Query<Calendar> {
+    let select = "OCTET_LENGTH(metadata) AS bytes, id, resource, starts_at, ends_at";
+    let found = scope.by_ids(RESERVATIONS.name, &["id"], ids);
+    Query(found.read(select), |calendar, row| {
+        let found = (slot(row)?, row.optional_int(0)?.unwrap_or(0) as usize);
+        calendar.found.insert(Id::trusted(row.text(1)?), found);
+        Ok(())
+    })
 }
 
 pub(super) fn load(scope: Scope, ids: &[&Id]) -> Query<Calendar> {
@@ -55,14 +69,19 @@ pub(super) fn load(scope: Scope, ids: &[&Id]) -> Query<Calendar> {
     })
 }
 
-/// Loads the first `count` taken slots that end after `start`.
-pub(super) fn load_next(scope: Scope, resource: &Id, start: Time, count: usize) -> Query<Calendar> {
-    let filter = scope.filter().is("resource", resource);
-    let next = filter.and("taken_until > ?", row![start]).read(
-        "SELECT taken_until, id, resource, starts_at, ends_at FROM reservations",
-        &format!(
-            "AND {} ORDER BY taken_until LIMIT {count}",
-            not_lapsed(scope)
+/// Loads, for each resource and time, the first taken slot to end after it.
+pub(super) fn load_next(scope: Scope, starts: BTreeSet<(Id, Time)>) -> Query<Calendar> {
+    // An OR could lead a planner to the wrong index.
+    let not_lapsed = format!("COALESCE(held_until, {}) > {}", i64::MAX, scope.clock());
+    let next = scope.first_of_each(
+        "taken_until, id, resource, starts_at, ends_at",
+        RESERVATIONS.name,
+        &format!("resource = ? AND taken_until > ? AND {not_lapsed}"),
+        "taken_until",
+        Vec::from_iter(
+            starts
+                .iter()
+                .map(|(resource, start)| row![resource, *start]),
         ),
     );
     Query(next, |calendar, row| {
@@ -71,7 +90,22 @@ pub(super) fn load_next(scope: Scope, resource: &Id, start: Time, count: usize) 
     })
 }
 
-pub(super) fn slot(row: &Row) -> Result<Slot> {
+/// Loads those of `resources` that have a hold whose time has passed.
+pub(super) fn load_lapsed(scope: Scope, resources: &[&Id]) -> Query<Calendar> {
+    let lapsed = scope.first_of_each(
+        "resource",
+        RESERVATIONS.name,
+        &format!("resource = ? AND held_until <= {}", scope.clock()),
+        "held_until",
+        Vec::from_iter(resources.iter().map(|resource| row![*resource])),
+    );
+    Query(lapsed, |calendar, row| {
+        calendar.lapsed.insert(Id::trusted(row.text(0)?));
+        Ok(())
+    })
+}
+
+fn slot(row: &Row) -> Result<Slot> {
     Ok(Slot {
         resource: Id::trusted(row.text(2)?),
         start: Time::from_ms(row.int(3)?),
@@ -79,7 +113,7 @@ pub(super) fn slot(row: &Row) -> Result<Slot> {
     })
 }
 
-pub(super) fn reservation(row: &Row) -> Result<Reservation> {
+pub(crate) fn reservation(row: &Row) -> Result<Reservation> {
     let slot = slot(row)?;
     Ok(Reservation {
         id: Id::trusted(row.text(1)?),
@@ -93,7 +127,7 @@ pub(super) fn reservation(row: &Row) -> Result<Reservation> {
     })
 }
 
-pub(super) fn save(writes: &mut Writes, reservation: &Reservation) {
+pub(super) fn save(changes: &mut Changes, reservation: &Reservation) {
     let status = reservation.status;
     let stored = row![
         &reservation.id,
@@ -107,16 +141,5 @@ pub(super) fn save(writes: &mut Writes, reservation: &Reservation) {
         status.is_live().then_some(reservation.end),
         reservation.expires_at.filter(|_| status == Status::Held),
     ];
-    writes.put(&RESERVATIONS, stored);
-}
-
-/// Marks the resource's holds whose time has passed, so that no later load steps over them.
-pub(super) fn expire_lapsed(writes: &mut Writes, resource: &Id, now: Time) {
-    const EXPIRE: Amendment = Amendment {
-        table: RESERVATIONS.name,
-        set: Some("status = 'expired', taken_until = NULL, held_until = NULL"),
-        column: "resource",
-        index: Some("reservations_held"),
-    };
-    writes.amend(&EXPIRE, resource, format!("AND held_until <= {}", now.ms()));
+    changes.put(&RESERVATIONS, stored);
 }

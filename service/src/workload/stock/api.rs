@@ -1,12 +1,16 @@
 //! What callers send and get.
 
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::{Map, Value};
+use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use crate::input::bounded_list;
 use crate::limits::{HOLD_LINES, IMPORT_ITEMS};
-use crate::{Count, Error, Id, Quantity, Status, Time, Ttl};
+use crate::value::{Count, Error, Id, Quantity, Status, Time, Ttl};
+use crate::value::{bounded_list, optional, read_json};
+
+const ITEM: &str = "an item";
+/// A message may quote a field's name, of any length, and a thousand of them are stored.
+const LONGEST_ITEM_DETAIL: usize = 200;
 
 /// Sets how many units are on hand.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -17,8 +21,10 @@ pub struct SetStock {
     pub quantity: Count,
     /// Refuse unless the stock has this `version`. With 0, only create.
     #[schema(inline)]
+    #[serde(default, deserialize_with = "optional")]
     pub if_version: Option<Count>,
     /// The caller's own number for this change, which its movement keeps.
+    #[serde(default, deserialize_with = "optional")]
     pub reference: Option<Id>,
 }
 
@@ -29,6 +35,7 @@ pub struct AdjustStock {
     #[schema(inline)]
     pub quantity: Quantity,
     /// The caller's order number, which the movement keeps.
+    #[serde(default, deserialize_with = "optional")]
     pub reference: Option<Id>,
 }
 
@@ -70,8 +77,10 @@ pub struct NewHold {
     pub lines: Vec<Line>,
     /// 300 unless given.
     #[schema(inline)]
+    #[serde(default, deserialize_with = "optional")]
     pub ttl_seconds: Option<Ttl>,
     /// The caller's order number, which the movements keep when the hold is confirmed.
+    #[serde(default, deserialize_with = "optional")]
     pub reference: Option<Id>,
 }
 
@@ -101,7 +110,7 @@ pub struct Hold {
 pub struct ImportStock {
     #[serde(deserialize_with = "bounded_list::<_, _, IMPORT_ITEMS>")]
     #[schema(value_type = Vec<ImportItem>, min_items = 1, max_items = 1000)]
-    pub(super) items: Vec<ImportEntry>,
+    pub(crate) items: Vec<ImportEntry>,
 }
 
 /// One SKU of an import.
@@ -112,32 +121,45 @@ pub struct ImportItem {
     #[schema(inline)]
     pub quantity: Count,
     #[schema(inline)]
+    #[serde(default, deserialize_with = "optional")]
     pub if_version: Option<Count>,
+    #[serde(default, deserialize_with = "optional")]
     pub reference: Option<Id>,
 }
 
-/// An item as it was sent, and what came of checking it, so that a bad one spoils no other.
+/// An item as it was sent, and what came of checking it, so that a bad one spoils no other. It is
+/// kept as text, which any JSON can be, however deep or broken its strings.
 #[derive(Clone, Debug, Serialize)]
 #[serde(transparent)]
-pub(super) struct ImportEntry {
-    sent: Map<String, Value>,
+pub(crate) struct ImportEntry {
+    sent: Box<RawValue>,
     #[serde(skip)]
     pub checked: Result<ImportItem, Error>,
 }
 
 impl ImportEntry {
+    pub fn sent(&self) -> &str {
+        self.sent.get()
+    }
+
     /// The SKU that it names, even if something else about it is wrong.
     pub fn sku(&self) -> Option<Id> {
-        Id::deserialize(self.sent.get("sku")?).ok()
+        #[derive(Deserialize)]
+        struct Named {
+            sku: Id,
+        }
+        Some(read_json::<Named>(ITEM, self.sent()).ok()?.sku)
     }
 }
 
 impl<'de> Deserialize<'de> for ImportEntry {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let sent = Map::deserialize(deserializer)?;
-        let checked = serde_path_to_error::deserialize(&sent).map_err(|error| {
-            // It may quote a field's name, of any length, and the reply is stored in one row.
-            Error::invalid(error.to_string().chars().take(200).collect::<String>())
+        let sent = Box::<RawValue>::deserialize(deserializer)?;
+        let checked = read_json(ITEM, sent.get()).map_err(|error| {
+            // A line and a column within the item would mislead.
+            let cause = error.detail.rsplit_once(" at line ");
+            let cause = cause.map_or(&*error.detail, |(cause, _)| cause);
+            Error::invalid(String::from_iter(cause.chars().take(LONGEST_ITEM_DETAIL)))
         });
         Ok(Self { sent, checked })
     }

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::Inventory;
 use super::api::{Hold, Line, NewHold};
 use super::levels::{Change, short};
-use super::tables::{DELETE_LINES_OF_HOLD, HOLD_LINES, HOLDS};
+use super::tables::{HOLD_LINES, HOLDS, hold_row};
+use super::{Inventory, key};
 use crate::limits::DEFAULT_TTL_SECONDS;
 use crate::sql::row;
-use crate::workload::status::Ending;
-use crate::workload::{Status, Turn};
-use crate::{Error, Id, Result, Ttl};
+use crate::value::{Error, Id, Result, Status, Ttl};
+use crate::workload::{Ending, Stop, Turn};
 
 impl Inventory {
     pub(super) fn hold(&mut self, request: &NewHold, turn: &mut Turn) -> Result<Hold> {
@@ -40,27 +39,31 @@ impl Inventory {
             };
             self.apply(sku, change, turn);
             let line = row![sku, hold.expires_at, &hold.id, held];
-            turn.writes.put(&HOLD_LINES, line);
+            turn.changes.put_new(&HOLD_LINES, line);
         }
-        Ok(self.save(hold, turn))
+        let stored = hold_row(turn.changes, &hold);
+        turn.changes.put_new(&HOLDS, stored);
+        Ok(hold)
     }
 
-    pub(super) fn end(&mut self, id: &Id, ending: Ending, turn: &mut Turn) -> Result<Hold> {
+    pub(super) fn end(&mut self, id: &Id, ending: Ending, turn: &mut Turn) -> Result<Hold, Stop> {
         let hold = self.holds.get(id).cloned();
         let mut hold = hold.ok_or_else(|| Error::not_found("hold", id))?;
+        if hold.status == Status::Held {
+            (hold.lines.iter()).try_for_each(|line| turn.guard_found(key(&line.sku)))?;
+        }
         if hold.status.has_lapsed(turn.now, Some(hold.expires_at)) {
             // Its lines lapse by themselves. This write stops a confirm that is still on its way.
-            hold.status = Status::Expired;
-            hold = self.save(hold, turn);
+            hold = self.close(hold, Status::Expired, turn);
         }
-        match (hold.status, ending) {
-            (Status::Held, Ending::Confirm) => self.release(hold, Status::Confirmed, turn),
-            (Status::Held, Ending::Cancel) => self.release(hold, Status::Cancelled, turn),
+        Ok(match (hold.status, ending) {
+            (Status::Held, Ending::Confirm) => self.release(hold, Status::Confirmed, turn)?,
+            (Status::Held, Ending::Cancel) => self.release(hold, Status::Cancelled, turn)?,
             (Status::Confirmed, Ending::Confirm)
             | (Status::Cancelled, Ending::Cancel)
-            | (_, Ending::Expire) => Ok(hold),
-            (status, _) => Err(status.not_held("hold")),
-        }
+            | (_, Ending::Expire) => hold,
+            (status, _) => return Err(status.not_held("hold").into()),
+        })
     }
 
     fn release(&mut self, hold: Hold, status: Status, turn: &mut Turn) -> Result<Hold> {
@@ -75,23 +78,16 @@ impl Inventory {
             };
             (change.held, change.hold) = (-quantity, Some(&hold.id));
             self.apply(sku, change, turn);
+            (turn.changes).delete(&HOLD_LINES, row![sku, hold.expires_at, &hold.id]);
         }
-        (turn.writes).amend(&DELETE_LINES_OF_HOLD, &hold.id, String::new());
-        Ok(self.save(Hold { status, ..hold }, turn))
+        Ok(self.close(hold, status, turn))
     }
 
-    fn save(&mut self, hold: Hold, turn: &mut Turn) -> Hold {
-        let stored = row![
-            &hold.id,
-            hold.status,
-            crate::json(&hold.lines),
-            hold.expires_at,
-            hold.reference.as_ref(),
-        ];
-        turn.writes.put(&HOLDS, stored);
-        if let Some(loaded) = self.holds.get_mut(&hold.id) {
-            loaded.status = hold.status;
-        }
+    fn close(&mut self, hold: Hold, status: Status, turn: &mut Turn) -> Hold {
+        let hold = Hold { status, ..hold };
+        let stored = hold_row(turn.changes, &hold);
+        turn.changes.put(&HOLDS, stored);
+        self.holds.insert(hold.id.clone(), hold.clone());
         hold
     }
 }

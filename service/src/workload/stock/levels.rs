@@ -1,26 +1,27 @@
 //! Decisions that change `on_hand`.
 
-use super::Inventory;
 use super::api::{AdjustStock, ImportResult, ImportStock, Imported, SetStock, Stock};
-use super::tables::{DELETE_LINES_OF_SKU, MOVEMENTS, STOCK};
+use super::tables::{HOLD_LINES, MOVEMENTS, STOCK};
+use super::{Inventory, key};
 use crate::limits::QUANTITY;
+use crate::observer::Event;
 use crate::sql::row;
+use crate::value::{Code, Error, Id, Result, Time};
 use crate::workload::Turn;
-use crate::{Code, Error, Id, Result};
 
 const AVAILABLE: &str = "available";
 
 /// The numbers of one SKU.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Level {
+pub(crate) struct Level {
     pub on_hand: i64,
     /// Without the lines that have expired.
     pub held: i64,
     pub version: i64,
-    /// Whether expired lines are still stored.
-    pub has_lapsed_lines: bool,
-    /// Whether a line expires while this state could still be reused.
-    pub lapses_soon: bool,
+    /// The units of the expired lines that are still stored.
+    pub expired: i64,
+    /// When its first line expires, until that has been looked into.
+    pub first_expiry: Option<Time>,
 }
 
 /// A change to one SKU.
@@ -50,6 +51,11 @@ impl Level {
         self.on_hand - self.held
     }
 
+    fn save(&self, sku: &Id, turn: &mut Turn) {
+        let stored = row![sku, self.on_hand, self.held + self.expired, self.version];
+        turn.changes.put(&STOCK, stored);
+    }
+
     pub fn view(&self, sku: &Id) -> Stock {
         Stock {
             sku: sku.clone(),
@@ -62,19 +68,38 @@ impl Level {
 }
 
 impl Inventory {
-    pub(super) fn level(&mut self, sku: &Id) -> Result<&mut Level> {
+    /// The level that a decision rests on. A refusal can show expired lines as free too, so their
+    /// expiry is recorded whatever is decided. A SKU that does not exist is not guarded, since its
+    /// version row could never be deleted.
+    pub(super) fn consult(&mut self, sku: &Id, turn: &mut Turn) -> Result<Level> {
         let level = self.levels.get_mut(sku);
-        level.ok_or_else(|| Error::not_found("SKU", sku))
+        let level = level.ok_or_else(|| Error::not_found("SKU", sku))?;
+        turn.guard(key(sku));
+        if let Some(lines) = self.expired.lines.remove(sku) {
+            for (expires_at, hold, quantity) in lines {
+                turn.changes
+                    .delete(&HOLD_LINES, row![sku, expires_at, &hold]);
+                level.expired -= quantity;
+            }
+            level.save(sku, turn);
+        }
+        turn.note(Event::Read(sku, AVAILABLE, &level.available()));
+        Ok(*level)
     }
 
-    /// The level that a decision rests on.
-    pub(super) fn consult(&mut self, sku: &Id, turn: &mut Turn) -> Result<Level> {
-        let level = *self.level(sku)?;
-        turn.saw(sku, AVAILABLE, &level.available());
-        Ok(level)
+    pub(super) fn expire(&mut self, skus: &[Id], turn: &mut Turn) -> Result<Vec<Stock>> {
+        let expire = |sku: &Id| match self.levels.get(sku) {
+            // Its expiries are recorded already. Guarding it would only let a sale fail this commit.
+            Some(level) if !self.expired.lines.contains_key(sku) => Ok(level.view(sku)),
+            _ => Ok(self.consult(sku, turn)?.view(sku)),
+        };
+        skus.iter().map(expire).collect()
     }
 
     pub(super) fn set(&mut self, sku: &Id, request: &SetStock, turn: &mut Turn) -> Result<Stock> {
+        if !self.levels.contains_key(sku) {
+            sku.check_new("sku")?;
+        }
         let level = self.consult(sku, turn).unwrap_or_default();
         if let Some(expected) = request.if_version
             && expected.get() != level.version
@@ -115,7 +140,7 @@ impl Inventory {
     ) -> Result<Stock> {
         let (quantity, available) = (request.quantity.get(), self.consult(sku, turn)?.available());
         if quantity > available {
-            return Err(Error::sold_out(sku, quantity, available));
+            return Err(sold_out(sku, quantity, available));
         }
         let change = Change::movement("decrease", -quantity, &request.reference);
         Ok(self.apply(sku, change, turn))
@@ -148,20 +173,16 @@ impl Inventory {
         }
     }
 
-    /// The only place where a level changes, so the ledger cannot miss a movement.
+    /// The only place where `on_hand` changes, so the ledger cannot miss a movement.
     pub(super) fn apply(&mut self, sku: &Id, change: Change, turn: &mut Turn) -> Stock {
+        turn.guard(key(sku));
         let level = self.levels.entry(sku.clone()).or_default();
         level.on_hand += change.on_hand;
         level.held += change.held;
         level.version += 1;
-        if std::mem::take(&mut level.has_lapsed_lines) {
-            let lapsed = format!("AND expires_at <= {}", self.lapsed_to.ms());
-            turn.writes.amend(&DELETE_LINES_OF_SKU, sku, lapsed);
-        }
-        let stored = row![sku, level.on_hand, level.held, level.version];
-        turn.writes.put(&STOCK, stored);
+        level.save(sku, turn);
         if let Some(reason) = change.reason {
-            let id = format!("{}-{}", turn.id, turn.writes.count());
+            let id = format!("{}-{}", turn.id, turn.changes.count());
             let movement = row![
                 sku,
                 level.version,
@@ -172,21 +193,19 @@ impl Inventory {
                 change.hold,
                 turn.now,
             ];
-            turn.writes.put(&MOVEMENTS, movement);
+            turn.changes.put(&MOVEMENTS, movement);
         }
-        turn.left(sku, AVAILABLE, &level.available());
+        turn.note(Event::Wrote(sku, AVAILABLE, &level.available()));
         level.view(sku)
     }
 }
 
-impl Error {
-    /// The refusal of a decrease.
-    pub(crate) fn sold_out(sku: &Id, wanted: i64, available: i64) -> Self {
-        let detail = format!("{wanted} wanted, and {available} available");
-        Self {
-            available: Some(available),
-            ..short(vec![sku.clone()], detail)
-        }
+/// The refusal of a decrease.
+pub(crate) fn sold_out(sku: &Id, wanted: i64, available: i64) -> Error {
+    let detail = format!("{wanted} wanted, and {available} available");
+    Error {
+        available: Some(available),
+        ..short(vec![sku.clone()], detail)
     }
 }
 

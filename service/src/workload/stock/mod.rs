@@ -1,24 +1,30 @@
 //! Stock, its ledger of movements, and holds.
 
 pub(crate) mod api;
+mod expiry;
 mod holds;
 mod levels;
-mod reads;
-mod tables;
+pub(crate) mod tables;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
-use fencepost::sql::{Row, Statement};
 use serde::{Deserialize, Serialize};
 
 use self::api::{AdjustStock, Hold, ImportStock, NewHold, SetStock};
+use self::expiry::Expired;
 use self::levels::Level;
-use super::status::Ending;
-use super::{AnyCommand, Command, Decision, Key, Query, Status, Turn, Workload};
+pub(crate) use self::levels::sold_out;
+use super::{Answer, AnyCommand, Command, Decision, Ending, Key, Query, Turn, Workload};
 use crate::sql::{Scope, Table};
-use crate::{Answer, Id, Result, Time};
+use crate::value::{Id, Time};
 
-const KIND: &str = "stock";
+pub(crate) const KIND: &str = "stock";
+
+pub(crate) fn key(sku: &Id) -> Key {
+    Key::new(KIND, sku)
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum StockCommand {
@@ -30,9 +36,9 @@ pub(crate) enum StockCommand {
     End {
         hold: Id,
         ending: Ending,
-        /// Those of its lines, if the lookup found it held. Any other status is final.
-        skus: Vec<Id>,
     },
+    /// Frees the units of these SKUs whose holds have run out, and answers with their stocks.
+    Expire(Vec<Id>),
 }
 
 impl Command {
@@ -71,9 +77,8 @@ impl Command {
         Self::end_hold(id, Ending::Cancel)
     }
 
-    fn end_hold(hold: Id, ending: Ending) -> Self {
-        let skus = Vec::new();
-        StockCommand::End { hold, ending, skus }.into()
+    pub(crate) fn end_hold(hold: Id, ending: Ending) -> Self {
+        StockCommand::End { hold, ending }.into()
     }
 
     /// The SKU and the quantity, if this is a decrease.
@@ -86,16 +91,19 @@ impl Command {
         }
     }
 
-    /// Whether it can make more units of its keys available.
-    pub(crate) fn may_restock(&self) -> bool {
+    /// The SKUs of which it may have made more units available.
+    pub(crate) fn restocked(&self, answer: Option<&Answer>) -> Vec<Id> {
         use StockCommand::*;
-        let AnyCommand::Inventory(command) = &self.0 else {
-            return false;
-        };
-        match command {
-            Set(..) | Increase(..) | Import(_) => true,
-            End { ending, .. } => *ending != Ending::Confirm,
-            Decrease(..) | Hold(_) => false,
+        match &self.0 {
+            AnyCommand::Inventory(End { ending, .. }) if *ending != Ending::Confirm => {
+                let hold = answer.and_then(|it| serde_json::from_str::<api::Hold>(&it.body).ok());
+                let lines = hold.into_iter().flat_map(|hold| hold.lines);
+                lines.map(|line| line.sku).collect()
+            }
+            AnyCommand::Inventory(command @ (Set(..) | Increase(..) | Import(_) | Expire(_))) => {
+                Vec::from_iter(Inventory::default().skus(command).into_iter().cloned())
+            }
+            _ => Vec::new(),
         }
     }
 }
@@ -106,34 +114,45 @@ impl From<StockCommand> for Command {
     }
 }
 
-impl StockCommand {
-    fn skus(&self) -> Vec<&Id> {
-        match self {
-            Self::Set(sku, _) | Self::Increase(sku, _) | Self::Decrease(sku, _) => vec![sku],
-            Self::Import(import) => {
-                let valid = import.items.iter().flat_map(|entry| &entry.checked);
-                valid.map(|item| &item.sku).collect()
-            }
-            Self::Hold(hold) => hold.lines.iter().map(|line| &line.sku).collect(),
-            Self::End { skus, .. } => skus.iter().collect(),
-        }
-    }
-
-    fn hold(&self) -> Option<&Id> {
-        match self {
-            Self::End { hold, .. } => Some(hold),
-            _ => None,
-        }
-    }
+fn named_holds<'a>(commands: &[&'a StockCommand]) -> Vec<&'a Id> {
+    let named = commands.iter().filter_map(|command| match command {
+        StockCommand::End { hold, .. } => Some(hold),
+        _ => None,
+    });
+    named.collect()
 }
 
 /// Some SKUs and holds.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Inventory {
+    found: BTreeMap<Id, Found>,
     levels: BTreeMap<Id, Level>,
     holds: BTreeMap<Id, Hold>,
-    /// Every line that expires by this time has been taken out of its level's `held`.
-    lapsed_to: Time,
+    expired: Expired,
+}
+
+/// A hold, as the look-up saw it.
+#[derive(Clone)]
+struct Found {
+    bytes: usize,
+    /// Those of its lines, if it was held. Any other status is final.
+    skus: Vec<Id>,
+}
+
+impl Inventory {
+    fn skus<'a>(&'a self, command: &'a StockCommand) -> Vec<&'a Id> {
+        use StockCommand::*;
+        match command {
+            Set(sku, _) | Increase(sku, _) | Decrease(sku, _) => vec![sku],
+            Import(import) => {
+                let valid = import.items.iter().flat_map(|entry| &entry.checked);
+                valid.map(|item| &item.sku).collect()
+            }
+            Hold(hold) => hold.lines.iter().map(|line| &line.sku).collect(),
+            End { hold, .. } => (self.found.get(hold).iter().flat_map(|it| &it.skus)).collect(),
+            Expire(skus) => skus.iter().collect(),
+        }
+    }
 }
 
 impl Workload for Inventory {
@@ -146,45 +165,50 @@ impl Workload for Inventory {
         &tables::HOLD_LINES,
     ];
 
-    fn lookup(command: &StockCommand, scope: Scope) -> Option<Statement> {
-        Some(tables::select_holds(scope, &[command.hold()?]))
-    }
-
-    fn locate(command: &mut StockCommand, row: Option<&Row>) -> Result<()> {
-        if let (StockCommand::End { skus, .. }, Some(row)) = (command, row) {
-            let hold = tables::hold(row)?;
-            if hold.status == Status::Held {
-                *skus = hold.lines.into_iter().map(|line| line.sku).collect();
-            }
+    fn is_expiry(command: &StockCommand) -> bool {
+        match command {
+            StockCommand::End { ending, .. } => *ending == Ending::Expire,
+            other => matches!(other, StockCommand::Expire(_)),
         }
-        Ok(())
     }
 
-    fn keys(command: &StockCommand) -> Vec<Key> {
-        let skus = command.skus().into_iter();
-        skus.map(|sku| Key::new(KIND, sku)).collect()
-    }
-
-    fn queries(commands: &[&StockCommand], scope: Scope) -> Vec<Query<Self>> {
-        let skus = Vec::from_iter(commands.iter().flat_map(|command| command.skus()));
-        let holds = Vec::from_iter(commands.iter().filter_map(|command| command.hold()));
-        let mut queries = Vec::new();
-        if !skus.is_empty() {
-            queries.extend(tables::load_levels(scope, &skus));
+    fn look_up(commands: &[&StockCommand], scope: Scope, most_bytes: usize) -> Vec<Query<Self>> {
+        match &*named_holds(commands) {
+            [] => Vec::new(),
+            holds => vec![tables::find_holds(scope, holds, most_bytes)],
         }
-        if !holds.is_empty() {
-            queries.push(tables::load_holds(scope, &holds));
-        }
-        queries
     }
 
-    fn judged_at(&self) -> Time {
-        self.lapsed_to
+    fn stored_bytes(&self, command: &StockCommand) -> usize {
+        let found = named_holds(&[command])
+            .pop()
+            .and_then(|id| self.found.get(id));
+        found.map_or(0, |found| found.bytes)
     }
 
-    fn covers(&self, command: &StockCommand) -> bool {
-        let is_steady = |sku| self.levels.get(sku).is_some_and(|level| !level.lapses_soon);
-        command.hold().is_none() && command.skus().into_iter().all(is_steady)
+    fn keys(&self, command: &StockCommand) -> Vec<Key> {
+        self.skus(command).into_iter().map(key).collect()
+    }
+
+    fn load(&self, commands: &[&StockCommand], scope: Scope) -> Vec<Query<Self>> {
+        let skus = Vec::from_iter(commands.iter().flat_map(|command| self.skus(command)));
+        let holds = named_holds(commands);
+        let levels = (!skus.is_empty()).then(|| tables::load_levels(scope, &skus));
+        let holds = (!holds.is_empty()).then(|| tables::load_holds(scope, &holds));
+        levels.into_iter().chain(holds).collect()
+    }
+
+    fn follow_up(
+        &mut self,
+        commands: &[&StockCommand],
+        time_of: &dyn Fn(&Key) -> Time,
+        scope: Scope,
+    ) -> Vec<Query<Self>> {
+        let new_lines = commands.iter().map(|command| match command {
+            StockCommand::Hold(hold) => hold.lines.len(),
+            _ => 0,
+        });
+        self.count_expired(new_lines.sum(), time_of, scope)
     }
 
     fn decide(&mut self, command: &StockCommand, turn: &mut Turn) -> Decision {
@@ -194,7 +218,8 @@ impl Workload for Inventory {
             StockCommand::Decrease(sku, request) => Answer::ok(&self.decrease(sku, request, turn)?),
             StockCommand::Import(request) => Answer::ok(&self.import(request, turn)),
             StockCommand::Hold(request) => Answer::created(&self.hold(request, turn)?),
-            StockCommand::End { hold, ending, .. } => Answer::ok(&self.end(hold, *ending, turn)?),
+            StockCommand::End { hold, ending } => Answer::ok(&self.end(hold, *ending, turn)?),
+            StockCommand::Expire(skus) => Answer::ok(&self.expire(skus, turn)?),
         })
     }
 }

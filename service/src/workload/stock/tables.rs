@@ -1,24 +1,22 @@
 //! How stock is stored.
 //!
-//! `stock.held` is the sum of the SKU's rows in `hold_lines`. A load reads only those that have
-//! expired, and the next write deletes them, so neither live holds nor past ones cost a write
-//! anything.
+//! `stock.held` is the sum of the SKU's rows in `hold_lines`, expired or not. A load reads only when
+//! the first of them expires, so neither live holds nor past ones cost a write anything.
 
-use fencepost::sql::{Row, Statement};
+use fencepost::sql::{Dialect, Row, Statement, Value};
 
-use super::Inventory;
-use super::api::Hold;
+use super::api::{Hold, Line};
 use super::levels::Level;
-use crate::pipeline::REUSE_MS;
-use crate::sql::{Amendment, Conflict, Scope, Table};
-use crate::workload::{Query, Status};
-use crate::{Id, Result, Time};
+use super::{Found, Inventory};
+use crate::sql::{Changes, OnConflict, Parts, Scope, Table, row};
+use crate::value::{Id, Result, Status, Time, json};
+use crate::workload::Query;
 
 pub(super) const STOCK: Table = Table {
     name: "stock",
     columns: &["sku", "on_hand", "held", "version"],
     key_columns: 1,
-    conflict: Conflict::Replace,
+    conflict: OnConflict::Replace,
 };
 
 /// The id is in the key so that the ledger never stands in for a missing version check.
@@ -35,95 +33,84 @@ pub(super) const MOVEMENTS: Table = Table {
         "created_at",
     ],
     key_columns: 3,
-    conflict: Conflict::Fail,
+    conflict: OnConflict::Fail,
 };
 
 pub(super) const HOLDS: Table = Table {
     name: "holds",
     columns: &["id", "status", "items", "expires_at", "reference"],
     key_columns: 1,
-    conflict: Conflict::Replace,
+    conflict: OnConflict::Replace,
 };
+
+static ITEMS: Parts = Parts::new("hold_parts", &HOLDS, "items");
 
 pub(super) const HOLD_LINES: Table = Table {
     name: "hold_lines",
     columns: &["sku", "expires_at", "hold", "quantity"],
     key_columns: 3,
-    conflict: Conflict::Fail,
+    conflict: OnConflict::Replace,
 };
 
-pub(super) const DELETE_LINES_OF_SKU: Amendment = Amendment {
-    table: HOLD_LINES.name,
-    set: None,
-    column: "sku",
-    index: None,
-};
-
-pub(super) const DELETE_LINES_OF_HOLD: Amendment = Amendment {
-    column: "hold",
-    index: Some("hold_lines_by_hold"),
-    ..DELETE_LINES_OF_SKU
-};
-
-/// Keeps the lines that have expired or will within `ms`. Without a lower bound, PostgreSQL expects
-/// a third of all lines to match, and reads the whole table.
-pub(super) fn expires_within(scope: Scope, ms: u64) -> String {
-    format!("expires_at BETWEEN 0 AND {} + {ms}", scope.clock())
+/// What [`level`] reads from `stock`.
+pub(crate) fn level_columns(dialect: Dialect) -> String {
+    // Without both this and the whole key as its order, MySQL reads all of the SKU's lines.
+    let index = match dialect {
+        Dialect::Mysql => "FORCE INDEX (PRIMARY)",
+        _ => "",
+    };
+    format!(
+        "sku, on_hand, held, version, CASE WHEN held > 0 THEN (SELECT expires_at \
+         FROM hold_lines AS line {index} WHERE line.tenant = stock.tenant AND line.sku = stock.sku \
+         ORDER BY line.tenant, line.sku, expires_at LIMIT 1) END AS first_expiry"
+    )
 }
 
-pub(super) fn load_levels(scope: Scope, skus: &[&Id]) -> [Query<Inventory>; 2] {
-    let filter = scope.filter().among("sku", Id::texts(skus));
-    let levels = (filter.clone()).read("SELECT sku, on_hand, held, version FROM stock", "");
-    let clock = scope.clock();
-    let expiring = filter.read(
-        &format!(
-            "SELECT sku, CASE WHEN expires_at <= {clock} THEN 1 ELSE 0 END AS lapsed, \
-             SUM(quantity) AS units, MAX(expires_at) AS latest FROM hold_lines"
-        ),
-        &format!(
-            "AND {} GROUP BY sku, lapsed",
-            expires_within(scope, REUSE_MS)
-        ),
-    );
-    [
-        Query(levels, absorb_level),
-        Query(expiring, absorb_expiring),
-    ]
-}
-
-pub(super) fn level(row: &Row) -> Result<(Id, Level)> {
+pub(crate) fn level(row: &Row) -> Result<(Id, Level)> {
     let level = Level {
         on_hand: row.int(1)?,
         held: row.int(2)?,
         version: row.int(3)?,
-        ..Level::default()
+        expired: 0,
+        first_expiry: row.optional_int(4)?.map(Time::from_ms),
     };
     Ok((Id::trusted(row.text(0)?), level))
 }
 
-fn absorb_level(inventory: &mut Inventory, row: &Row) -> Result<()> {
-    let (sku, level) = level(row)?;
-    inventory.levels.insert(sku, level);
-    Ok(())
+pub(super) fn load_levels(scope: Scope, skus: &[&Id]) -> Query<Inventory> {
+    let levels = scope.by_ids(STOCK.name, &["sku"], skus);
+    Query(
+        levels.read(&level_columns(scope.dialect)),
+        |inventory, row| {
+            inventory.levels.extend([level(row)?]);
+            Ok(())
+        },
+    )
 }
 
-fn absorb_expiring(inventory: &mut Inventory, row: &Row) -> Result<()> {
-    let level = inventory.level(&Id::trusted(row.text(0)?))?;
-    if row.int(1)? == 0 {
-        level.lapses_soon = true;
-    } else {
-        level.held -= row.int(2)?;
-        level.has_lapsed_lines = true;
-        inventory.lapsed_to = inventory.lapsed_to.max(Time::from_ms(row.int(3)?));
-    }
-    Ok(())
+pub(super) fn find_holds(scope: Scope, ids: &[&Id], most_bytes: usize) -> Query<Inventory> {
+    let items = ITEMS.whole(scope.dialect);
+    let select = format!(
+        "id, OCTET_LENGTH({items}) AS bytes, CASE WHEN status = 'held' \
+         AND OCTET_LENGTH({items}) <= {most_bytes} THEN {items} END AS items"
+    );
+    let holds = scope.by_ids(HOLDS.name, &["id"], ids);
+    Query(holds.read(&select), |inventory, row| {
+        let lines: Vec<Line> = serde_json::from_str(row.optional_text(2)?.unwrap_or("[]"))?;
+        let found = Found {
+            bytes: row.int(1)? as usize,
+            skus: lines.into_iter().map(|line| line.sku).collect(),
+        };
+        inventory.found.insert(Id::trusted(row.text(0)?), found);
+        Ok(())
+    })
 }
 
 /// Selects what [`hold`] reads, and then the clock.
-pub(super) fn select_holds(scope: Scope, ids: &[&Id]) -> Statement {
-    let (columns, clock) = (HOLDS.columns.join(", "), scope.clock());
-    let select = format!("SELECT {columns}, {clock} AS clock FROM holds");
-    scope.filter().among("id", Id::texts(ids)).read(&select, "")
+pub(crate) fn select_holds(scope: Scope, ids: &[&Id]) -> Statement {
+    let (items, clock) = (ITEMS.whole(scope.dialect), scope.clock());
+    let select = format!("id, status, {items} AS items, expires_at, reference, {clock} AS clock");
+    scope.by_ids(HOLDS.name, &["id"], ids).read(&select)
 }
 
 pub(super) fn load_holds(scope: Scope, ids: &[&Id]) -> Query<Inventory> {
@@ -134,7 +121,7 @@ pub(super) fn load_holds(scope: Scope, ids: &[&Id]) -> Query<Inventory> {
     })
 }
 
-pub(super) fn hold(row: &Row) -> Result<Hold> {
+pub(crate) fn hold(row: &Row) -> Result<Hold> {
     Ok(Hold {
         id: Id::trusted(row.text(0)?),
         status: Status::stored(row.text(1)?)?,
@@ -142,4 +129,11 @@ pub(super) fn hold(row: &Row) -> Result<Hold> {
         expires_at: Time::from_ms(row.int(3)?),
         reference: row.optional_text(4)?.map(Id::trusted),
     })
+}
+
+/// Its row in [`HOLDS`]. What does not fit there is added to `changes`.
+pub(super) fn hold_row(changes: &mut Changes, hold: &Hold) -> Vec<Value> {
+    let (id, lines) = (&hold.id, json(&hold.lines));
+    let (items, reference) = (ITEMS.store(id, &lines, changes), hold.reference.as_ref());
+    row![id, hold.status, items, hold.expires_at, reference]
 }

@@ -1,4 +1,4 @@
-//! The REST client by itself.
+//! The Redis client by itself.
 
 use std::time::Duration;
 
@@ -16,7 +16,12 @@ use crate::rig::{assert_fails, patient};
 async fn runs_commands_pipelines_transactions_scripts_and_subscriptions() {
     let server = RedisServer::start();
     // As pasted from a .env file.
-    let redis = Redis::new(&format!("\"{}/\"\r\n", server.url()), TOKEN).unwrap();
+    let pasted = |url: &str| format!("\"{url}/\"\r\n");
+    run_each_kind_of_call(Redis::new(&pasted(server.url()), TOKEN).unwrap()).await;
+    run_each_kind_of_call(Redis::from_url(&pasted(&server.tcp_url())).unwrap()).await;
+}
+
+async fn run_each_kind_of_call(redis: Redis) {
     assert_eq!(redis.command(&["SET", "k", "é\"\n"]).await.unwrap(), "OK");
     assert!(
         redis

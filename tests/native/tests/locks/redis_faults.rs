@@ -3,12 +3,12 @@
 use fencepost::ErrorKind::{Busy, Invalid, Unavailable};
 use fencepost::Locks;
 use fencepost::store::{Fair, Redlock};
-use fencepost_tests::{Fault, Gate, RedisServer, Seen, TOKEN, until};
+use fencepost_tests::{Fault, Gate, Proxy, RedisServer, Seen, TOKEN, until};
 use serde_json::json;
 
 use crate::link::is;
 use crate::rig::{Kind, Rig, assert_fails, patient, seconds, try_once};
-use crate::runtimes::never_polling;
+use crate::runtimes::{never_polling, without_timers_from};
 
 const PUSHING: [Kind; 2] = [Kind::Fair, Kind::PubSub];
 
@@ -65,11 +65,49 @@ async fn a_waiter_subscribes_again_after_a_cut_and_after_a_restart() {
 }
 
 #[tokio::test]
+async fn the_pause_before_subscribing_again_does_not_grow_with_each_cut() {
+    let rig = Rig::start(Kind::Fair).await;
+    let _a = rig.client().acquire("x", patient()).await.unwrap();
+    let proxy = Proxy::start(rig.redis[0].url());
+    let redis = rig.redis_at(proxy.url(), TOKEN);
+    let locks = Locks::new(Fair::new(redis.with_runtime(without_timers_from(600))));
+    tokio::spawn(locks.with_runtime(never_polling()).acquire("x", patient()));
+    for subscriptions in 1..=6 {
+        // The waiter asks again whenever it is told that it is subscribed.
+        let is_subscribed = async || {
+            let seen = proxy.seen();
+            let since_last = seen.rsplit(Seen::is_subscribe).next().unwrap();
+            proxy.count(Seen::is_subscribe) >= subscriptions && !since_last.is_empty()
+        };
+        until("a new subscription", is_subscribed).await;
+        proxy.cut_streams();
+    }
+}
+
+#[tokio::test]
+async fn closing_a_client_leaves_another_of_its_store_its_pushes() {
+    for kind in PUSHING {
+        let rig = Rig::start(kind).await;
+        let a = rig.client().acquire("x", patient()).await.unwrap();
+        let store = rig.store();
+        Locks::with_store(store.clone()).close();
+        let locks = Locks::with_store(store.clone()).with_runtime(never_polling());
+        let b = tokio::spawn(locks.acquire("x", patient()));
+        until_subscribed(&rig.redis[0]).await;
+        Locks::with_store(store).close();
+        a.release().await.unwrap();
+        until("B to get in", async || b.is_finished()).await;
+        assert!(b.await.unwrap().unwrap().is_held());
+    }
+}
+
+#[tokio::test]
 async fn a_handoff_takes_the_waiter_no_request() {
     let rig = Rig::start(Kind::Fair).await;
     let a = rig.client().acquire("x", patient()).await.unwrap();
     let (locks, link) = rig.faulty_client();
-    let b = tokio::spawn(locks.with_runtime(never_polling()).acquire("x", patient()));
+    let usual = patient().lease(seconds(10));
+    let b = tokio::spawn(locks.with_runtime(never_polling()).acquire("x", usual));
     until("the check after subscribing", async || {
         link.count("acquire") == 2
     })

@@ -24,7 +24,7 @@ impl Sale {
     }
 
     fn key(&self) -> String {
-        format!("fencepost:countdown:{}:stock:tea", self.rig.tenant)
+        format!("fencepost:countdown:{}:stock:tea:tests", self.rig.tenant)
     }
 
     /// Stores a count that outlasts the test, so that only the service can end it.
@@ -40,11 +40,13 @@ async fn the_surplus_is_turned_away_for_a_second_at_most() {
     until("a buyer to be turned away by Redis", async || {
         let written = rig.write(decrease("tea", 1)).await;
         assert_eq!(code(&written), Some(Code::InsufficientStock));
-        written.trace.database_calls == 0
+        let life_ms = sale.redis.command(&["PTTL", &sale.key()]).await;
+        let life_ms = life_ms.as_i64().unwrap();
+        // -1 is a key that never expires, and -2 is no key.
+        assert!(life_ms != -1 && life_ms <= 1000, "{life_ms} ms");
+        written.trace.database_calls == 0 && life_ms > 0
     })
     .await;
-    let life_ms = sale.redis.command(&["PTTL", &sale.key()]).await;
-    assert!(life_ms != -1 && life_ms.as_i64().unwrap() <= 1000);
 
     // A deployment with another strategy does not tell Redis.
     let mut outsider = rig.clone();
@@ -91,12 +93,12 @@ async fn a_wrong_wiped_or_dead_redis_oversells_nothing() {
     let rig = &sale.rig;
     rig.ok(decrease("tea", 1)).await;
     sale.redis.kill();
-    let parcels = rig.shared.parcels.load(Relaxed);
+    let sent = rig.shared.sent.load(Relaxed);
     assert_eq!(
         rig.refused(decrease("tea", 1)).await.code,
         Code::Unavailable
     );
-    assert_eq!(rig.shared.parcels.load(Relaxed), parcels);
+    assert_eq!(rig.shared.sent.load(Relaxed), sent);
     sale.redis.restart();
     let buy = async || rig.write(decrease("tea", 1)).await.result.is_ok();
     until("Redis to be back", buy).await;

@@ -46,20 +46,24 @@ impl Site {
             url,
             _workerd: workerd.map(Mutex::new),
         };
-        let sql = site.connect().sql();
+        let sql = site.connect().sql;
         sql.batch(&migrations(folder)).await.unwrap();
         Arc::new(site)
     }
 
+    pub fn is_pooled(&self) -> bool {
+        Server::parse(&self.url).is_ok_and(|server| server.is_pooled())
+    }
+
     pub fn connect(&self) -> Database {
         if self.engine == Engine::D1 {
-            return Database::Plain(self.d1());
+            return Database::plain(self.d1());
         }
         let (server, tcp) = (Server::parse(&self.url).unwrap(), TcpConnector::new());
         let session = Session::new(server, Arc::new(tcp), fencepost::runtime::system());
         // Migrating or filling a table can outlast the usual wait on a busy machine.
         session.set_deadline(fencepost::runtime::system().now_ms() + 600_000);
-        Database::Server(Arc::new(session))
+        Database::server(session)
     }
 
     pub fn d1(&self) -> Arc<SqlOverHttp> {
@@ -90,8 +94,10 @@ fn the_migrations_make_the_table_that_the_lock_store_would() {
         ("postgres", Dialect::Postgres),
         ("mysql", Dialect::Mysql),
     ] {
-        let table = squeezed(&SqlLease::schema(dialect));
-        let makes_it = |statement: &Statement| squeezed(&statement.sql).ends_with(&table);
+        let schema = squeezed(&SqlLease::schema(dialect));
+        let create = &schema[schema.find("CREATE").unwrap()..];
+        let table = create.split(';').next().unwrap();
+        let makes_it = |statement: &Statement| squeezed(&statement.sql).ends_with(table);
         assert!(migrations(folder).iter().any(makes_it), "{folder}");
     }
 }

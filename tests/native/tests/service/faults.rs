@@ -65,7 +65,7 @@ async fn a_lost_reply_has_one_effect(engine: Engine) {
     rig.ok(set("tea", 10)).await;
     rig.tap.next_commit(Mishap::ReplyLost);
     assert_eq!(rig.ok(decrease("tea", 1)).await["on_hand"], 9);
-    rig.shared.receipts_to_lose.store(1, Relaxed);
+    rig.shared.replies_to_lose.store(1, Relaxed);
     assert_eq!(rig.ok(decrease("tea", 1)).await["on_hand"], 8);
 
     let mut hurried = rig.clone();
@@ -122,17 +122,17 @@ async fn the_refusal_of_a_resend_shuts_out_the_commit_in_doubt(engine: Engine) {
     assert_eq!(code(&resent), Some(Code::InsufficientFunds));
     assert_commit_astray_fails(&rig).await;
 
-    // Refusals do not queue up to raise the key: one does it for all that were waiting.
+    // Refusals do not compete: each commits at its first attempt.
     rig.tap.take_counts();
     let resend = |key| rig.write_once(key, buy());
     let (slow, _) = rig.interleave(resend("a"), resend("b")).await;
     assert_eq!(code(&slow), Some(Code::InsufficientFunds));
-    assert_eq!(rig.tap.take_counts(), (3, 2));
+    assert_eq!(rig.tap.take_counts(), (2, 2));
 }
 
 async fn assert_commit_astray_fails(rig: &Rig) {
     let late = rig.tap.astray.lock().unwrap().remove(0);
-    let landing = rig.service().database.sql().batch(&late).await;
+    let landing = rig.service().database.sql.batch(&late).await;
     assert!(landing.unwrap_err().is_constraint());
 }
 

@@ -11,11 +11,11 @@ use crate::commands::*;
 use crate::engines::{Engine, Site};
 use crate::rig::{Rig, body};
 
-crate::on_every_database!(the_sweep_takes_only_what_has_ended);
+crate::on_every_database!(the_sweep_takes_all_that_has_ended_and_nothing_else);
 
-async fn the_sweep_takes_only_what_has_ended(engine: Engine) {
+async fn the_sweep_takes_all_that_has_ended_and_nothing_else(engine: Engine) {
     let rig = Rig::at(Site::new(engine).await, Strategy::Optimistic);
-    let sql = rig.service().database.sql();
+    let sql = rig.service().database.sql;
     let sandboxes = Sandboxes {
         sql: Arc::clone(&sql),
         runtime: runtime::system(),
@@ -35,7 +35,10 @@ async fn the_sweep_takes_only_what_has_ended(engine: Engine) {
         tenant: sandbox.tenant,
         ..rig.clone()
     };
+    let long = "🫖".repeat(200);
     for command in [
+        set(&long, 120),
+        hold(&[(&*long, 1); 120]),
         set("tea", 5),
         hold(&[("tea", 1)]),
         book("chair", 1, 2),
@@ -52,7 +55,7 @@ async fn the_sweep_takes_only_what_has_ended(engine: Engine) {
         let rows = sql.query(select.bind(visitor.tenant.as_str())).await;
         !rows.unwrap().is_empty()
     };
-    for table in tables_with_a_tenant() {
+    for table in tables_with_a_tenant(engine) {
         assert!(has_visitor(&table).await, "no command above fills {table}");
     }
 
@@ -63,34 +66,54 @@ async fn the_sweep_takes_only_what_has_ended(engine: Engine) {
         sandboxes.find(&token).await.unwrap_err().code,
         Code::Unauthorized
     );
-    for ended in sandboxes.ended(10).await.unwrap() {
-        sandboxes.remove(&ended, &*sql).await.unwrap();
-    }
-    for table in tables_with_a_tenant() {
+    let ended = sandboxes.ended(10).await.unwrap();
+    sandboxes.remove(&ended, &*sql).await.unwrap();
+    for table in tables_with_a_tenant(engine) {
         assert!(!has_visitor(&table).await, "{table} was not swept");
     }
     assert_eq!(rig.level("tea").await, (1, 0));
 
+    // More than a quarter of an hour brings at 100 writes a second.
+    let id = sql.dialect().concat(&["a.n", "' '", "b.n", "' '", "c.n"]);
+    let numbers = match engine {
+        Engine::D1 => format!(
+            "SELECT value AS n FROM json_each('{:?}')",
+            Vec::from_iter(0..48)
+        ),
+        _ => Vec::from_iter((0..48).map(|n| format!("SELECT {n} AS n"))).join(" UNION ALL "),
+    };
+    let backlog = format!(
+        "INSERT INTO idempotency_records SELECT 'main', {id}, '', 200, '{{}}', 0 \
+         FROM ({numbers}) AS a, ({numbers}) AS b, ({numbers}) AS c"
+    );
+    sql.query(Statement::write(backlog)).await.unwrap();
+    assert_eq!(sweep::records(&*sql).await.unwrap(), 48 * 48 * 48);
+
+    rig.write_once("r", decrease("cup", 1))
+        .await
+        .result
+        .unwrap_err();
     rig.tap.pass_seconds(7 * 86_400 - 3600);
     assert_eq!(sweep::records(&*sql).await.unwrap(), 0);
     rig.tap.pass_seconds(7200);
-    assert_eq!(sweep::records(&*sql).await.unwrap(), 1);
+    assert_eq!(sweep::records(&*sql).await.unwrap(), 2);
     assert_eq!(
         body(&rig.write_once("k", set("tea", 2)).await)["on_hand"],
         2
     );
 }
 
-fn tables_with_a_tenant() -> Vec<String> {
+fn tables_with_a_tenant(engine: Engine) -> Vec<String> {
     let table = |statement: &Statement| {
         let (_, definition) = statement.sql.split_once("CREATE TABLE ")?;
         Some(definition.split_once(" (\n  tenant ")?.0.to_owned())
     };
-    let tables = Vec::from_iter(
-        crate::engines::migrations("sqlite")
-            .iter()
-            .filter_map(table),
-    );
+    let folder = if engine == Engine::D1 {
+        "sqlite"
+    } else {
+        "postgres"
+    };
+    let tables = Vec::from_iter(crate::engines::migrations(folder).iter().filter_map(table));
     assert!(tables.len() >= 12);
     tables
 }

@@ -1,17 +1,20 @@
 //! The workloads and strategies on real D1, PostgreSQL, MySQL and Redis.
 
-mod batches;
 mod commands;
 mod cost;
 mod countdown;
 mod engines;
+mod expiry;
 mod faults;
 mod housekeeping;
+mod lanes;
 mod orders;
+mod refusals;
 mod reservations;
 mod rig;
 mod stock;
 mod strategies;
+mod subrequests;
 mod tap;
 mod tenants;
 

@@ -41,8 +41,8 @@ async fn money_is_exact_and_never_overdrawn(engine: Engine) {
         json!({"id": "ann", "balance": "0.3", "holdings": []})
     );
     let rounded = rig.ok(order("bo", "buy", "0.00000025", "gold")).await;
-    assert_eq!(rounded["cost"], "0.00000002");
-    let left = "99999999999999999999.99999999";
+    assert_eq!(rounded["cost"], "0.00000003");
+    let left = "99999999999999999999.99999998";
     assert_eq!(account("bo").await["balance"], left);
 
     for (owner, sides) in [

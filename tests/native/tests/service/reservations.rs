@@ -85,6 +85,9 @@ async fn a_list_selects_by_overlap_and_pages_stably(engine: Engine) {
     assert_eq!(starts(&rig, json!({"customer": "bo"})).await, [2]);
     let window = json!({"from": hour(4), "to": hour(8)});
     assert_eq!(starts(&rig, window).await, [4, 6]);
+    rig.ok(book("hall", -1000, 1)).await;
+    let night = json!({"from": hour(0), "to": hour(2)});
+    assert_eq!(starts(&rig, night).await, [-1000]);
     let ahead = json!({"resource": "chair", "from": hour(3)});
     assert_eq!(starts(&rig, ahead).await, [2, 4, 6, 8]);
 
@@ -92,7 +95,7 @@ async fn a_list_selects_by_overlap_and_pages_stably(engine: Engine) {
     let first = service.reservations(&parse(json!({"limit": "4"}))).await;
     rig.ok(book("chair", 0, 1)).await;
     let rest = parse(json!({"cursor": first.unwrap().next}));
-    assert_eq!(service.reservations(&rest).await.unwrap().items.len(), 2);
+    assert_eq!(service.reservations(&rest).await.unwrap().items.len(), 3);
 }
 
 async fn a_slot_behind_those_that_a_batch_frees_is_still_taken(engine: Engine) {

@@ -9,8 +9,8 @@ use fencepost::redis::Redis;
 use fencepost::store::{Fair, Memory, Redlock, SingleKey, SqlLease};
 use fencepost::{Locks, Runtime, runtime};
 use fencepost_service::{
-    Backends, Batcher, Code, Command, Database, Error, HotKeys, LockStore, Parcel, Receipt,
-    Service, Settings, Strategy, Tenant, Written,
+    Backends, Code, Command, Database, Error, LaneReply, LaneRequest, LaneServer, LockStore,
+    SendError, Service, Settings, Stores, Strategy, Tenant, Traced,
 };
 use fencepost_tests::{RedisServer, TOKEN, until};
 use futures_util::future::join_all;
@@ -28,26 +28,34 @@ pub struct Rig {
     pub site: Arc<Site>,
     pub tenant: Tenant,
     pub settings: Settings,
+    pub lanes: u32,
     pub tap: Arc<Tap>,
+    /// Whether lanes go past the tap, on connections of their own.
+    pub lanes_connect: bool,
+    /// In place of the tap, for lanes.
+    pub lane_database: Option<Database>,
     /// In place of the Redis that tests share.
     pub redis_url: Option<String>,
+    /// In place of the strategy's own store.
+    pub locks: Option<Locks>,
     pub runtime: Arc<dyn Runtime>,
     pub shared: Arc<Shared>,
 }
 
 pub struct Shared {
-    /// How many parcels have been sent to batchers.
-    pub parcels: AtomicUsize,
-    /// How many of the next receipts are lost.
-    pub receipts_to_lose: AtomicUsize,
-    batchers: Mutex<BTreeMap<String, Arc<Batcher>>>,
+    /// How many requests have been sent to lanes.
+    pub sent: AtomicUsize,
+    /// How many of the next replies are lost.
+    pub replies_to_lose: AtomicUsize,
+    /// How many connections lanes have asked for.
+    pub connections: AtomicUsize,
+    lanes: Mutex<BTreeMap<String, Arc<LaneServer>>>,
     /// Logging in takes longer than most tests, so connections are used again.
     idle: Mutex<Vec<Database>>,
     common: Database,
     /// By URL. Making an HTTP client is slow too.
     redis_clients: Mutex<BTreeMap<String, Redis>>,
     memory: Locks,
-    hot_keys: Arc<HotKeys>,
 }
 
 impl Shared {
@@ -65,14 +73,14 @@ impl Rig {
 
     pub fn at(site: Arc<Site>, strategy: Strategy) -> Self {
         let shared = Shared {
-            parcels: 0.into(),
-            receipts_to_lose: 0.into(),
-            batchers: Mutex::default(),
+            sent: 0.into(),
+            replies_to_lose: 0.into(),
+            connections: 0.into(),
+            lanes: Mutex::default(),
             idle: Mutex::default(),
             common: site.connect(),
             redis_clients: Mutex::default(),
             memory: Locks::new(Memory::new()),
-            hot_keys: Arc::default(),
         };
         Self {
             site,
@@ -83,8 +91,12 @@ impl Rig {
                 lease_ms: strategy.is_safe().then_some(120_000),
                 ..Settings::default()
             },
+            lanes: 1,
             tap: Arc::default(),
+            lanes_connect: false,
+            lane_database: None,
             redis_url: None,
+            locks: None,
             runtime: runtime::system(),
             shared: Arc::new(shared),
         }
@@ -100,8 +112,8 @@ impl Rig {
 
     /// A service that reaches the database through the tap.
     pub fn service(&self) -> Service {
-        let tapped = Tapped(self.tap.clone(), self.shared.common.sql());
-        self.service_on(Database::Plain(Arc::new(tapped)))
+        let tapped = Tapped(self.tap.clone(), self.shared.common.sql.clone());
+        self.service_on(Database::plain(Arc::new(tapped)))
     }
 
     pub fn service_on(&self, database: Database) -> Service {
@@ -111,15 +123,15 @@ impl Rig {
             database,
             backends: Arc::new(self.clone()),
             runtime: self.runtime.clone(),
-            hot_keys: self.shared.hot_keys.clone(),
+            lanes: self.lanes,
         }
     }
 
-    pub async fn write(&self, command: Command) -> Written {
+    pub async fn write(&self, command: Command) -> Traced {
         self.service().write(command, None).await
     }
 
-    pub async fn write_once(&self, key: &str, command: Command) -> Written {
+    pub async fn write_once(&self, key: &str, command: Command) -> Traced {
         self.service().write(command, Some(id(key))).await
     }
 
@@ -132,7 +144,7 @@ impl Rig {
     }
 
     /// Runs `commands` at once, each on a connection of its own.
-    pub async fn crowd(&self, commands: impl IntoIterator<Item = Command>) -> Vec<Written> {
+    pub async fn crowd(&self, commands: impl IntoIterator<Item = Command>) -> Vec<Traced> {
         let write = async |command| {
             let idle = self.shared.idle.lock().unwrap().pop();
             let service = self.service_on(idle.unwrap_or_else(|| self.site.connect()));
@@ -158,12 +170,12 @@ impl Rig {
         })
     }
 
-    /// Makes `commands` one batch, in this order, by keeping their batcher busy with `blocker`.
+    /// Makes `commands` one batch, in this order, by keeping the lane busy with `blocker`.
     pub async fn batch(
         &self,
         blocker: Command,
         commands: Vec<(Option<&'static str>, Command)>,
-    ) -> Vec<Written> {
+    ) -> Vec<Traced> {
         let start = |key: Option<&str>, command| {
             let (service, key) = (self.service(), key.map(id));
             tokio::spawn(async move { service.write(command, key).await })
@@ -173,10 +185,10 @@ impl Rig {
         pause.reached.notified().await;
         let mut writes = Vec::new();
         for (key, command) in commands {
-            let sent = self.shared.parcels.load(Relaxed);
+            let sent = self.shared.sent.load(Relaxed);
             writes.push(start(key, command));
             tokio::task::yield_now().await;
-            let is_queued = async || self.shared.parcels.load(Relaxed) > sent;
+            let is_queued = async || self.shared.sent.load(Relaxed) > sent;
             until("the command to be queued", is_queued).await;
         }
         self.tap.take_counts();
@@ -199,12 +211,15 @@ impl Rig {
     }
 }
 
-impl Backends for Rig {
+impl Stores for Rig {
     fn locks(&self, store: LockStore) -> Result<Locks, Error> {
+        if let Some(locks) = &self.locks {
+            return Ok(locks.clone());
+        }
         let node = |server: &RedisServer| self.shared.redis(server.url());
         Ok(match store {
             LockStore::Process | LockStore::DurableObject => self.shared.memory.clone(),
-            LockStore::SqlLease => Locks::new(SqlLease::new(self.shared.common.sql())),
+            LockStore::SqlLease => Locks::new(SqlLease::new(self.shared.common.sql.clone())),
             LockStore::RedisSpin => Locks::new(SingleKey::spin(self.redis()?)),
             LockStore::RedisPubsub => Locks::new(SingleKey::pubsub(self.redis()?)),
             LockStore::RedisFair => Locks::new(Fair::new(self.redis()?)),
@@ -216,34 +231,48 @@ impl Backends for Rig {
         let url = self.redis_url.as_deref().unwrap_or_else(|| REDIS[0].url());
         Ok(self.shared.redis(url))
     }
+}
 
-    fn send<'a>(&'a self, parcel: &'a Parcel) -> BoxFuture<'a, Result<Receipt, String>> {
-        let mut batchers = self.shared.batchers.lock().unwrap();
-        let batcher = batchers.entry(parcel.address()).or_default().clone();
+impl Backends for Rig {
+    fn deployment(&self) -> &str {
+        "tests"
+    }
+
+    fn send(&self, request: LaneRequest) -> BoxFuture<'_, Result<LaneReply, SendError>> {
+        let mut lanes = self.shared.lanes.lock().unwrap();
+        let lane = lanes.entry(request.address()).or_default().clone();
         // Both ways as JSON, as with a Durable Object.
-        let parcel = serde_json::from_str(&serde_json::to_string(parcel).unwrap()).unwrap();
+        let request = serde_json::from_str(&serde_json::to_string(&request).unwrap()).unwrap();
+        let connect = |_: &Settings| {
+            self.shared.connections.fetch_add(1, Relaxed);
+            Ok(match &self.lane_database {
+                Some(database) => database.clone(),
+                None if self.lanes_connect => self.site.connect(),
+                None => self.service().database,
+            })
+        };
         Box::pin(async move {
-            self.shared.parcels.fetch_add(1, Relaxed);
-            let receipt = batcher.submit(parcel, |_, _| Ok(self.service())).await;
-            let to_lose = &self.shared.receipts_to_lose;
+            self.shared.sent.fetch_add(1, Relaxed);
+            let reply = lane.serve(request, self.runtime.clone(), connect).await;
+            let to_lose = &self.shared.replies_to_lose;
             match to_lose.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1)) {
-                Ok(_) => Err("the object was reset".into()),
-                Err(_) => Ok(serde_json::from_value(serde_json::json!(receipt)).unwrap()),
+                Ok(_) => Err(SendError::Unanswered("the object was reset".into())),
+                Err(_) => Ok(serde_json::from_value(serde_json::json!(reply)).unwrap()),
             }
         })
     }
 }
 
 #[track_caller]
-pub fn body(written: &Written) -> Json {
+pub fn body(written: &Traced) -> Json {
     serde_json::from_str(&written.result.as_ref().unwrap().body).unwrap()
 }
 
-pub fn code(written: &Written) -> Option<Code> {
+pub fn code(written: &Traced) -> Option<Code> {
     written.result.as_ref().err().map(|error| error.code)
 }
 
 /// How many of `written` ended with `outcome`, where `None` is success.
-pub fn count(written: &[Written], outcome: Option<Code>) -> usize {
+pub fn count(written: &[Traced], outcome: Option<Code>) -> usize {
     written.iter().filter(|one| code(one) == outcome).count()
 }

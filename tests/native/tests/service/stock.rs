@@ -172,6 +172,8 @@ async fn any_identifier_comes_back_unchanged_and_distinct(engine: Engine) {
         TestRunner::deterministic(),
     );
     skus.extend((0..120).map(|_| pattern.new_tree(&mut runner).unwrap().current()));
+    // A new name may have no invisible character.
+    skus.retain(|sku| id(sku).check_new("sku").is_ok());
     let expected = Vec::from_iter(skus.iter().cloned().zip(1..));
 
     // Alone and together, since one row and many are sent differently.

@@ -1,13 +1,15 @@
 //! Every strategy, with each writer on a connection of its own.
 
 use std::iter::repeat_n;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use fencepost_service::{Code, Step, Strategy, Written};
+use fencepost_service::{Code, Step, Strategy, Traced};
 use fencepost_tests::until;
+use futures_util::future::join_all;
 use serde_json::json;
 
 use crate::commands::*;
-use crate::engines::Engine;
+use crate::engines::{Engine, Site};
 use crate::rig::{Rig, count};
 
 crate::on_every_database!(
@@ -16,20 +18,21 @@ crate::on_every_database!(
     a_trace_tells_what_was_read_and_written,
 );
 
-fn runs_on(strategy: Strategy, engine: Engine) -> bool {
-    engine != Engine::D1 || !strategy.needs().server
+fn runs_on(strategy: Strategy, site: &Site) -> bool {
+    let lacks_named_locks = strategy == Strategy::NamedLock && site.is_pooled();
+    (site.engine != Engine::D1 || !strategy.needs().server) && !lacks_named_locks
 }
 
 async fn every_safe_strategy_keeps_stock_seats_and_money_right(engine: Engine) {
     let first = Rig::new(engine, Strategy::Optimistic).await;
     for strategy in Strategy::ALL {
-        if !strategy.is_safe() || !runs_on(strategy, engine) {
+        if !strategy.is_safe() || !runs_on(strategy, &first.site) {
             continue;
         }
         let rig = first.neighbour(strategy);
         let setup = [set("tea", 4), open("ann", "300"), quote("gold", "100")];
         assert_eq!(count(&rig.crowd(setup).await, None), 3, "{strategy:?}");
-        let check = |written: Vec<Written>, won, refusal| {
+        let check = |written: Vec<Traced>, won, refusal| {
             let outcomes = (count(&written, None), count(&written, Some(refusal)));
             assert_eq!(outcomes, (won, written.len() - won), "{strategy:?}");
             // The guard would hide a broken lock, so it must have had nothing to do.
@@ -57,7 +60,7 @@ async fn the_teaching_strategies_fail(engine: Engine) {
     use Strategy::{EarlyUnlock, ExpiredLease, Mutex, ShareLock};
     let first = Rig::new(engine, Strategy::Optimistic).await;
     for strategy in [Strategy::None, Mutex, EarlyUnlock, ExpiredLease, ShareLock] {
-        if !runs_on(strategy, engine) {
+        if !runs_on(strategy, &first.site) {
             continue;
         }
         let mut rig = first.neighbour(strategy);
@@ -108,4 +111,34 @@ async fn a_trace_tells_what_was_read_and_written(engine: Engine) {
             json!([{"key": "tea", "name": "available", "read": read, "written": written}])
         );
     }
+}
+
+#[tokio::test]
+async fn a_cart_with_too_many_keys_to_lock_gets_its_turn_on_the_hot_one() {
+    let mut rig = Rig::new(Engine::Postgres, Strategy::DurableObject).await;
+    let skus = Vec::from_iter((10..40).map(|number| format!("cup {number}")));
+    rig.ok(import(
+        skus.iter()
+            .map(|sku| json!({"sku": sku, "quantity": 1_000_000})),
+    ))
+    .await;
+    let (buyer, is_over) = (rig.clone(), AtomicBool::new(false));
+    rig.settings.work_ms = 200;
+    let buy = async |_| {
+        while !is_over.load(Relaxed) {
+            buyer.crowd([decrease("cup 39", 1)]).await;
+        }
+    };
+    let cart = async {
+        until("the sale", async || {
+            rig.service().stock(&id("cup 39")).await.unwrap().version > 5
+        })
+        .await;
+        let lines = Vec::from_iter(skus.iter().map(|sku| (sku.as_str(), 1)));
+        let held = rig.write(hold(&lines)).await;
+        is_over.store(true, Relaxed);
+        held
+    };
+    let (_, held) = tokio::join!(join_all((0..2).map(buy)), cart);
+    assert!(held.result.is_ok() && held.trace.attempts <= 3, "{held:?}");
 }

@@ -13,14 +13,15 @@ use tokio::sync::Notify;
 pub struct Tap {
     pub loads: AtomicUsize,
     pub commits: AtomicUsize,
-    /// The most statements that one commit had.
-    pub longest_commit: AtomicUsize,
+    /// The most statements that one call had.
+    pub longest_batch: AtomicUsize,
     /// A commit that carries this text is refused, as by a trigger.
     pub poison: Mutex<Option<&'static str>>,
     /// The commits that were [`Mishap::Astray`].
     pub astray: Mutex<Vec<Vec<Statement>>>,
     clock_ahead_ms: AtomicI64,
     mishaps: Mutex<VecDeque<Mishap>>,
+    load_pause: Mutex<Option<Arc<Pause>>>,
     is_down: Mutex<bool>,
 }
 
@@ -51,6 +52,11 @@ impl Pause {
 impl Tap {
     pub fn next_commit(&self, mishap: Mishap) {
         self.mishaps.lock().unwrap().push_back(mishap);
+    }
+
+    pub fn pause_next_load(&self) -> Arc<Pause> {
+        let mut pause = self.load_pause.lock().unwrap();
+        pause.insert(Arc::default()).clone()
     }
 
     pub fn pause_next_commit(&self) -> Arc<Pause> {
@@ -85,7 +91,6 @@ impl Tapped {
     async fn commit(&self, batch: Vec<Statement>) -> Result<Vec<Rows>, SqlError> {
         let Self(tap, sql) = self;
         tap.commits.fetch_add(1, Relaxed);
-        tap.longest_commit.fetch_max(batch.len(), Relaxed);
         let poison = *tap.poison.lock().unwrap();
         let is_poison = |value: &Value| match (value, poison) {
             (Value::Text(text), Some(poison)) => text.contains(poison),
@@ -129,6 +134,7 @@ impl Sql for Tapped {
             if *self.0.is_down.lock().unwrap() {
                 return Err(SqlError::new(SqlErrorKind::Unavailable, "it is down"));
             }
+            self.0.longest_batch.fetch_max(batch.len(), Relaxed);
             let (clock, mut batch) = (self.dialect().now_ms(), batch.to_vec());
             let moved = format!("({clock} + {})", self.0.clock_ahead_ms.load(Relaxed));
             for statement in &mut batch {
@@ -138,6 +144,10 @@ impl Sql for Tapped {
                 return self.commit(batch).await;
             }
             self.0.loads.fetch_add(1, Relaxed);
+            let pause = self.0.load_pause.lock().unwrap().take();
+            if let Some(pause) = pause {
+                pause.wait().await;
+            }
             self.1.batch(&batch).await
         })
     }

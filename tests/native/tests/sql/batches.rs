@@ -109,8 +109,7 @@ async fn a_packet_of_17_mb_goes_both_ways() {
 }
 
 async fn a_refusal_undoes_the_whole_batch(fixture: Fixture) {
-    let pooled = format!("{}?pooled=true", fixture.database.url);
-    for session in [fixture.session(), session(&pooled)] {
+    for session in [fixture.session(), fixture.pooled_session()] {
         for (refused, kind, code) in [
             (insert("b", Some(1)), Unique, fixture.pick("23505", "1062")),
             (insert("c", None), NotNull, fixture.pick("23502", "1048")),
@@ -151,7 +150,7 @@ async fn reads_share_one_snapshot(fixture: Fixture) {
     let (reader, writer) = (fixture.session(), fixture.session());
     let (hold, pause) = fixture.pick(
         (
-            "SELECT pg_advisory_lock(1)",
+            "SELECT pg_advisory_xact_lock(1)",
             "SELECT pg_advisory_xact_lock(1) AS pause",
         ),
         (
@@ -159,11 +158,11 @@ async fn reads_share_one_snapshot(fixture: Fixture) {
             "SELECT GET_LOCK('snapshot', 60) AS pause",
         ),
     );
-    writer.query(Statement::read(hold)).await.unwrap();
+    let (holding, _) = writer.begin(&[Statement::read(hold)]).await.unwrap();
     let reads = [select("a"), Statement::read(pause), select("b")];
     let (results, ()) = tokio::join!(reader.batch(&reads), async {
         fixture.until_running("pause").await;
-        writer.batch(&[set("a", 1), set("b", 1)]).await.unwrap();
+        holding.commit(&[set("a", 1), set("b", 1)]).await.unwrap();
         writer.close().await;
     });
     let results = results.unwrap();
@@ -216,7 +215,8 @@ async fn a_batch_is_pipelined(fixture: Fixture) {
     session.batch(&[select("a"), select("b")]).await.unwrap();
     assert_eq!(relay.round_trips(), 1);
     session.batch(&[set("a", 1), set("b", 1)]).await.unwrap();
-    assert_eq!(relay.round_trips(), fixture.pick(1, 2));
+    // PostgreSQL's BEGIN is awaited, and MySQL's COMMIT waits for the other replies.
+    assert_eq!(relay.round_trips(), 2);
 
     session.close().await;
     fixture.until_disconnected().await;

@@ -1,6 +1,6 @@
 //! Connections that are cut, killed or abandoned.
 
-use fencepost::sql::SqlErrorKind::{OutcomeUnknown, Unavailable};
+use fencepost::sql::SqlErrorKind::{Other, OutcomeUnknown, Unavailable};
 use fencepost::sql::{Sql, Statement};
 use fencepost_tests::until;
 
@@ -10,6 +10,7 @@ use crate::relay::{Cut, Relay};
 on_both_servers!(
     a_cut_before_the_commit_is_unavailable,
     a_cut_after_the_commit_is_an_unknown_outcome,
+    a_transaction_that_fails_to_start_writes_nothing,
     a_killed_transaction_writes_nothing,
     an_idle_connection_that_died_is_replaced,
     an_abandoned_reply_is_never_read_by_the_next_call,
@@ -47,6 +48,32 @@ async fn a_cut_after_the_commit_is_an_unknown_outcome(fixture: Fixture) {
             [Some(stored); 2]
         );
     }
+}
+
+async fn a_transaction_that_fails_to_start_writes_nothing(fixture: Fixture) {
+    let relay = Relay::start(&fixture).await;
+    let writes = [set("a", 1), set("b", 1)];
+    // The session logs in first, or that would be what fails.
+    let refusing = async |texts| {
+        relay.misspell(&[]);
+        let session = session(&relay.url);
+        session.query(Statement::read("SELECT 1")).await.unwrap();
+        relay.misspell(texts);
+        session
+    };
+    for texts in [&["BEGIN", "START"][..], &["BEGIN", "START", "SET NAMES"]] {
+        fails(refusing(texts).await.batch(&writes).await, Other);
+        fails(refusing(texts).await.begin(&writes).await, Other);
+        assert_eq!(fixture.value("a").await, Some(0), "{texts:?}");
+    }
+    // MySQL is sent this batch's commit unseen, and says so.
+    let session = refusing(&["BEGIN", "START"]).await;
+    let (kind, stored) = fixture.pick((Other, 0), (OutcomeUnknown, 1));
+    fails(session.batch_on_row("a", &writes).await, kind);
+    assert_eq!(
+        [fixture.value("a").await, fixture.value("b").await],
+        [Some(stored); 2]
+    );
 }
 
 async fn a_killed_transaction_writes_nothing(fixture: Fixture) {

@@ -45,6 +45,10 @@ impl Fixture {
         session(&self.database.url)
     }
 
+    pub fn pooled_session(&self) -> Session {
+        pooled(&self.database.url)
+    }
+
     pub fn pick<T>(&self, postgres: T, mysql: T) -> T {
         if self.dialect == Dialect::Postgres {
             postgres
@@ -107,11 +111,16 @@ impl Fixture {
 }
 
 pub fn session(url: &str) -> Session {
-    let session = Session::new(
-        Server::parse(url).unwrap(),
-        Arc::new(TcpConnector::new()),
-        runtime::system(),
-    );
+    session_on(Server::parse(url).unwrap())
+}
+
+/// A session that takes its server for a pool.
+pub fn pooled(url: &str) -> Session {
+    session_on(Server::parse(url).unwrap().behind_pool())
+}
+
+fn session_on(server: Server) -> Session {
+    let session = Session::new(server, Arc::new(TcpConnector::new()), runtime::system());
     give(&session, 600_000);
     session
 }

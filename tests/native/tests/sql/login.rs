@@ -81,7 +81,8 @@ async fn tls_encrypts_and_checks_the_certificate(fixture: Fixture) {
     })
     .await;
 
-    let secure = trusting(install_certificate(&fixture, "IP:127.0.0.1").await);
+    let authority = install_certificate(&fixture, "IP:127.0.0.1").await;
+    let secure = trusting(authority.clone());
     until("the server to load it", async || {
         secure.query(select("a")).await.is_ok()
     })
@@ -92,6 +93,15 @@ async fn tls_encrypts_and_checks_the_certificate(fixture: Fixture) {
     );
     let rows = secure.query(Statement::read(cipher)).await.unwrap();
     assert!(rows[0].text(1).unwrap().starts_with("TLS_"));
+
+    let file = std::env::temp_dir().join(format!("Fencepost {}.pem", fixture.database.port));
+    let by_url = session(&format!("{url}&sslrootcert={}", file.display()));
+    let missing = fails(by_url.query(select("a")).await, Unavailable);
+    assert!(missing.message.contains("sslrootcert"), "{missing}");
+    fs::write(&file, authority).unwrap();
+    let outcome = by_url.query(select("a")).await;
+    fs::remove_file(file).unwrap();
+    outcome.unwrap();
 
     let untrusted = fails(session(&url).query(select("a")).await, Unavailable);
     assert!(untrusted.message.contains("certificate"), "{untrusted}");

@@ -18,11 +18,15 @@ macro_rules! on_both_servers {
 
 mod batches;
 mod faults;
+mod fencing;
 mod fixture;
+mod lock_table;
 mod login;
 mod mysql_protocol;
 mod named_locks;
 mod one_row;
+mod pools;
 mod relay;
+mod stalls;
 mod transactions;
 mod urls;

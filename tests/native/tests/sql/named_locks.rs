@@ -4,7 +4,7 @@ use fencepost::sql::SqlErrorKind::{LockTimeout, Other, Unavailable, Unique};
 use fencepost::sql::{Sql, Statement};
 use futures_util::future::join_all;
 
-use crate::fixture::{Fixture, fails, give, insert, select, session, set};
+use crate::fixture::{Fixture, fails, give, insert, select, set};
 
 on_both_servers!(
     names_in_any_order_lose_no_update,
@@ -89,7 +89,7 @@ async fn a_release_that_freed_nothing_is_reported(fixture: Fixture) {
 }
 
 async fn a_pool_is_refused_with_the_reason(fixture: Fixture) {
-    let session = session(&format!("{}?pooled=true", fixture.database.url));
+    let session = fixture.pooled_session();
     assert!(
         fails(session.lock(&["x"]).await, Other)
             .message

@@ -7,12 +7,12 @@ use crate::fixture::{Fixture, fails, for_update, insert, select, session, set};
 use crate::relay::{Cut, Relay};
 
 on_both_servers!(
-    it_is_one_round_trip_and_a_cut_is_an_unknown_outcome,
+    no_lock_spans_a_round_trip_and_a_cut_is_an_unknown_outcome,
     an_error_says_whether_the_write_may_stand,
     a_locked_row_is_given_up_long_before_the_deadline,
 );
 
-async fn it_is_one_round_trip_and_a_cut_is_an_unknown_outcome(fixture: Fixture) {
+async fn no_lock_spans_a_round_trip_and_a_cut_is_an_unknown_outcome(fixture: Fixture) {
     let relay = Relay::start(&fixture).await;
     let session = session(&relay.url);
     session.query(select("a")).await.unwrap();
@@ -21,14 +21,15 @@ async fn it_is_one_round_trip_and_a_cut_is_an_unknown_outcome(fixture: Fixture) 
     let batch = [set("a", 1), select("a")];
     let results = session.batch_on_row("a", &batch).await.unwrap();
     assert_eq!((results.len(), results[1][0].int(0)), (2, Ok(1)));
-    assert_eq!(relay.round_trips(), 1);
+    // On PostgreSQL, the first is BEGIN alone.
+    assert_eq!(relay.round_trips(), fixture.pick(2, 1));
 
     relay.cut(Cut::Request, "UPDATE");
     fails(session.batch_on_row("a", &batch).await, OutcomeUnknown);
 }
 
 async fn an_error_says_whether_the_write_may_stand(fixture: Fixture) {
-    let pooled = session(&format!("{}?pooled=true", fixture.database.url));
+    let pooled = fixture.pooled_session();
     let on_direct = fixture.pick((Other, 0), (OutcomeUnknown, 1));
     for (session, (kind, stored)) in [(pooled, (Other, 0)), (fixture.session(), on_direct)] {
         let refused_write = [insert("a", Some(1)), select("a")];
@@ -69,7 +70,7 @@ async fn on_a_mysql_without_named_locks_it_goes_on_without_a_turn() {
     let fixture = Fixture::mysql().await;
     let relay = Relay::start(&fixture).await;
     let session = session(&relay.url);
-    relay.misspell("_LOCK(");
+    relay.misspell(&["_LOCK("]);
     let batch = [set("a", 1), select("a")];
     let results = session.batch_on_row("a", &batch).await.unwrap();
     assert_eq!((results.len(), results[1][0].int(0)), (2, Ok(1)));
@@ -78,7 +79,7 @@ async fn on_a_mysql_without_named_locks_it_goes_on_without_a_turn() {
     fails(session.batch_on_row("a", &refused_write).await, Unique);
 
     // A server that grants the turn and refuses only its release is another matter.
-    relay.misspell("RELEASE_LOCK(");
+    relay.misspell(&["RELEASE_LOCK("]);
     fails(session.batch_on_row("a", &batch).await, OutcomeUnknown);
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use fencepost_tests::until;
 use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
@@ -11,13 +12,15 @@ use crate::fixture::Fixture;
 pub enum Cut {
     Request,
     Reply,
+    /// The request is never delivered, and the connection stays until the server ends it.
+    Stall,
 }
 
 #[derive(Default)]
 struct State {
     round_trips: usize,
     cut: Option<(Cut, &'static str)>,
-    misspelt: Option<&'static str>,
+    misspelt: &'static [&'static str],
 }
 
 pub struct Relay {
@@ -49,9 +52,13 @@ impl Relay {
         self.state.lock().unwrap().cut = Some((cut, text));
     }
 
-    /// Spoils `text` whenever the client sends it, so that the server refuses those statements.
-    pub fn misspell(&self, text: &'static str) {
-        self.state.lock().unwrap().misspelt = Some(text);
+    pub async fn until_cut(&self) {
+        until("the cut", async || self.state.lock().unwrap().cut.is_none()).await;
+    }
+
+    /// Spoils `texts` whenever the client sends them, so that the server refuses those statements.
+    pub fn misspell(&self, texts: &'static [&'static str]) {
+        self.state.lock().unwrap().misspelt = texts;
     }
 
     /// The round trips since the last call.
@@ -72,7 +79,7 @@ async fn relay(mut client: TcpStream, port: u16, state: Arc<Mutex<State>>) -> io
         let cut = {
             let mut state = state.lock().unwrap();
             state.round_trips += usize::from(!request.is_empty() && !client_spoke_last);
-            if let Some(text) = state.misspelt {
+            for text in state.misspelt {
                 for at in 0..request.len() {
                     if request[at..].starts_with(text.as_bytes()) {
                         request[at] = b'X';
@@ -87,6 +94,9 @@ async fn relay(mut client: TcpStream, port: u16, state: Arc<Mutex<State>>) -> io
         };
         if length == 0 || cut == Some(Cut::Request) {
             return Ok(());
+        }
+        if cut == Some(Cut::Stall) {
+            return io::copy(&mut server, &mut io::sink()).await.map(drop);
         }
         client_spoke_last = !request.is_empty();
         server.write_all(&request).await?;

@@ -26,6 +26,21 @@ fn urls_are_read_with_their_defaults() {
             true,
         ),
         (
+            "postgres://me@localhost/shop?channel_binding=require",
+            "me@localhost:5432/shop",
+            true,
+        ),
+        (
+            "postgres://me@db.example/shop?sslmode=verify-full&sslrootcert=system",
+            "me@db.example:5432/shop",
+            true,
+        ),
+        (
+            "mysql://me@localhost/shop?ssl-ca=ca.pem",
+            "me@localhost:3306/shop",
+            true,
+        ),
+        (
             "MYSQL://m%C3%A9:hunter2@[::1]/my%20shop",
             "mé@::1:3306/my shop",
             false,
@@ -41,6 +56,26 @@ fn urls_are_read_with_their_defaults() {
             (format!("{server:?}").as_str(), server.uses_tls()),
             (shown, tls)
         );
+    }
+}
+
+#[test]
+fn the_pools_of_neon_and_supabase_need_no_declaring() {
+    for (address, is_pool) in [
+        (
+            "ep-a-1-pooler.eu.aws.neon.tech/db?sslmode=require&channel_binding=require",
+            true,
+        ),
+        (
+            "ep-a-1.eu.aws.neon.tech/db?sslmode=require&channel_binding=require",
+            false,
+        ),
+        ("aws-0-eu-west-1.pooler.supabase.com:6543/db", true),
+        ("aws-0-eu-west-1.pooler.supabase.com:5432/db", false),
+        ("db.example:6543/db", false),
+    ] {
+        let server = Server::parse(&format!("postgresql://me:hunter2@{address}")).unwrap();
+        assert_eq!(server.named_lock_obstacle().is_some(), is_pool, "{address}");
     }
 }
 
@@ -66,8 +101,8 @@ fn a_bad_url_names_its_fault_and_not_its_password() {
             "require or disable",
         ),
         (
-            "postgres://me:hunter2@db.example/shop?channel_binding=require",
-            "remove",
+            "postgres://me:hunter2@db.example/shop?channel_binding=require&sslmode=disable",
+            "channel_binding needs TLS",
         ),
     ] {
         let message = Server::parse(url).unwrap_err().message;

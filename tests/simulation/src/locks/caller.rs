@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use fencepost::store::Store;
 use fencepost::{Error, ErrorKind, Guard, Locks, Mode, Options};
+use futures_util::future::join_all;
 
 use super::monitor::{Ask, Monitor};
 use super::{NAMES, Tap};
@@ -140,7 +141,14 @@ impl Caller {
         // A detached lease that is never resumed stays taken.
         world.troubled_for(lease_ms * 1100);
         runtime.sleep(world.between(0..=2 * lease_ms)).await;
-        match self.locks.resume(&lease).await {
+        // A queue may deliver the string twice.
+        let deliveries = world.between(1..=2);
+        join_all((0..deliveries).map(|_| self.resume(&lease, ask))).await;
+    }
+
+    async fn resume(&self, lease: &str, ask: &Ask) {
+        let world = self.world();
+        match self.locks.resume(lease).await {
             Ok(guard) => {
                 world.log(format_args!("{} resumes {guard:?}", self.process.host.name));
                 // A store with no queue knows a grant by its owner alone, so it cannot tell one
@@ -149,6 +157,7 @@ impl Caller {
                     || world.scenario.has(Fault::RequestLate);
                 let is_unbroken = self.tap.capabilities().queue || !has_strays;
                 self.monitor.resume(&guard, ask, is_unbroken);
+                world.sleep_us(world.between(0..=10_000)).await;
                 drop(guard.release().await);
             }
             Err(error) if error.kind() == ErrorKind::Lost => world.reach(Branch::ResumeRefused),

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use fencepost::platform::{BoxFuture, BoxStream, lock};
 use fencepost::queue::{LONG_TOMBSTONE_MS, SHORT_TOMBSTONE_MS};
-use fencepost::store::{Attempt, Bid, Capabilities, Status, Store, Wakeup};
+use fencepost::store::{Attempt, Bid, Capabilities, Release, Renewal, Status, Store, Wakeup};
 use fencepost::{Lease, Result};
 
 use crate::world::World;
@@ -38,6 +38,12 @@ impl Tap {
         lease.fence().is_some_and(|fence| !replied.contains(&fence))
     }
 
+    fn note(&self, attempt: &Attempt) {
+        if let Attempt::Granted { fence, .. } = attempt {
+            lock(&self.fences_in_replies).extend(fence);
+        }
+    }
+
     /// A little later, releases the same owner again. That must find nothing, whichever of the
     /// owner's acquires and renewals have arrived meanwhile.
     fn audit_release(&self, name: &str, bid: &Bid, sent_us: u64) {
@@ -46,7 +52,7 @@ impl Tap {
         let audit = async move {
             let longest_us = world.scenario.lease_ms * 1000;
             world.sleep_us(world.between(0..=longest_us)).await;
-            let Ok(was_held) = auditor.release(&name, &bid, 0).await else {
+            let Ok(was_held) = auditor.release(&name, &bid, Release::default()).await else {
                 return;
             };
             let was_undisturbed = world.trouble().of_servers_until_us < Some(sent_us);
@@ -69,38 +75,56 @@ impl Store for Tap {
 
     fn acquire<'a>(&'a self, name: &'a str, bid: &'a Bid) -> BoxFuture<'a, Result<Attempt>> {
         Box::pin(async move {
-            let attempt = self.store.acquire(name, bid).await?;
-            if let Attempt::Granted { fence, .. } = attempt {
-                lock(&self.fences_in_replies).extend(fence);
-            }
-            Ok(attempt)
+            self.store
+                .acquire(name, bid)
+                .await
+                .inspect(|it| self.note(it))
         })
     }
 
-    fn renew<'a>(
+    fn acquire_each<'a>(
         &'a self,
         name: &'a str,
-        bid: &'a Bid,
-        fence: Option<u64>,
-    ) -> BoxFuture<'a, Result<bool>> {
+        bids: &'a [Bid],
+    ) -> BoxFuture<'a, Vec<Result<Attempt>>> {
         Box::pin(async move {
-            let is_held = self.store.renew(name, bid, fence).await?;
-            self.world.reach_if(is_held, Branch::Renewed);
-            self.world.reach_if(!is_held, Branch::RenewalRefused);
-            Ok(is_held)
+            let attempts = self.store.acquire_each(name, bids).await;
+            attempts.iter().flatten().for_each(|it| self.note(it));
+            self.world.reach(Branch::BidsSentTogether);
+            attempts
         })
+    }
+
+    fn renew<'a>(&'a self, renewals: &'a [Renewal]) -> BoxFuture<'a, Vec<Result<bool>>> {
+        Box::pin(async move {
+            let replies = self.store.renew(renewals).await;
+            for &is_held in replies.iter().flatten() {
+                self.world.reach_if(is_held, Branch::Renewed);
+                self.world.reach_if(!is_held, Branch::RenewalRefused);
+            }
+            replies
+        })
+    }
+
+    fn transfer<'a>(
+        &'a self,
+        grant: &'a Renewal,
+        successor: &'a str,
+    ) -> BoxFuture<'a, Result<bool>> {
+        self.store.transfer(grant, successor)
     }
 
     fn release<'a>(
         &'a self,
         name: &'a str,
         bid: &'a Bid,
-        tombstone_ms: u64,
+        release: Release,
     ) -> BoxFuture<'a, Result<bool>> {
         Box::pin(async move {
             let (world, sent_us) = (&self.world, self.world.now_us());
-            world.reach_if(tombstone_ms == LONG_TOMBSTONE_MS, Branch::ReleasedInDoubt);
-            let was_held = self.store.release(name, bid, tombstone_ms).await?;
+            let is_in_doubt = release.tombstone_ms == LONG_TOMBSTONE_MS;
+            world.reach_if(is_in_doubt, Branch::ReleasedInDoubt);
+            let was_held = self.store.release(name, bid, release).await?;
             // An audit also moves the queue along, so some releases are left alone.
             if world.one_in(2) {
                 self.audit_release(name, bid, sent_us);

@@ -7,8 +7,8 @@ use fencepost::platform::BoxFuture;
 use fencepost::sql::{Dialect, Rows, Sql, SqlError, SqlErrorKind, Statement};
 
 use super::{Server, sqlite};
-use crate::Branch;
 use crate::world::{Host, Link, Process};
+use crate::{Branch, Subject};
 
 pub struct DatabaseServer {
     host: Arc<Host>,
@@ -49,7 +49,20 @@ impl DatabaseServer {
             world.reach_if(has("UPDATE fencepost_locks"), Branch::JournalFolded);
             world.reach_if(has("DELETE FROM fencepost_locks"), Branch::LeasesSwept);
         }
-        world.reach_if(refusal == Some(SqlErrorKind::NotNull), Branch::StaleCommit);
+        let is_shop = matches!(world.scenario.subject, Subject::Shop(_));
+        let is_stale = is_shop && refusal == Some(SqlErrorKind::NotNull);
+        world.reach_if(is_stale, Branch::StaleCommit);
+        let movements = statements
+            .iter()
+            .filter(|it| it.sql.starts_with("INSERT INTO movements"));
+        for params in movements.map(|it| format!("{:?}", it.params)) {
+            let is_across = ["cup", "tea", "decrease"]
+                .iter()
+                .all(|it| params.contains(it));
+            world.reach_if(is_across && refusal.is_none(), Branch::BatchedAcrossKeys);
+            let is_among = params.contains("poison") && params.contains("],[");
+            world.reach_if(is_among, Branch::PoisonedAmongOthers);
+        }
         outcome
     }
 }

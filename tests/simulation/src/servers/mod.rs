@@ -1,5 +1,5 @@
 //! What lies beyond the sockets. The production Lua runs in Lua 5.1, the production SQL in SQLite,
-//! and the production keeper and batchers as themselves. The rest of each server is a model.
+//! and the production lock table and lanes as themselves. The rest of each server is a model.
 
 mod database;
 mod objects;
@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use fencepost::redis::Redis;
 use fencepost::sql::Sql;
-use fencepost::store::{Fair, Keeper, MemoryShelf, Redlock, SingleKey, SqlLease, Store};
+use fencepost::store::{Fair, LockTable, MemoryStorage, Redlock, SingleKey, SqlLease, Store};
 use fencepost_service::{Database, LockStore};
 
 pub use self::database::DatabaseServer;
@@ -40,6 +40,7 @@ pub struct Cluster {
     pub redis: Vec<Arc<RedisServer>>,
     pub database: Arc<DatabaseServer>,
     pub objects: Arc<Objects>,
+    pub lanes: u32,
     /// The way to the database if it stands for PostgreSQL, and not for D1.
     postgres: Option<Arc<Postgres>>,
 }
@@ -52,6 +53,7 @@ impl Cluster {
             world: world.clone(),
             redis: (0..*world.pick(&[3, 3, 4, 5])).map(node).collect(),
             objects: Objects::new(Host::new(world, "objects")),
+            lanes: *world.pick(&[1, 1, 2, 3]),
             postgres: has_postgres.then(|| Postgres::new(&database)),
             database,
         })
@@ -76,19 +78,20 @@ impl Cluster {
 
     pub fn connect_database(&self, client: &Arc<Process>) -> Database {
         match &self.postgres {
-            Some(postgres) => Database::Server(Arc::new(postgres.connect(client))),
-            None => Database::Plain(Arc::new(self.database.connect(client))),
+            Some(postgres) => postgres.connect(client),
+            None => Database::plain(Arc::new(self.database.connect(client))),
         }
     }
 
     pub fn connect_store(&self, store: LockStore, client: &Arc<Process>) -> Arc<dyn Store> {
         match store {
-            LockStore::Process => {
-                Arc::new(Keeper::with_shelf(MemoryShelf::default(), client.runtime()))
-            }
+            LockStore::Process => Arc::new(LockTable::with_storage(
+                MemoryStorage::default(),
+                client.runtime(),
+            )),
             LockStore::DurableObject => Arc::new(self.objects.connect(client)),
             LockStore::SqlLease => {
-                let sql: Arc<dyn Sql> = self.connect_database(client).sql();
+                let sql: Arc<dyn Sql> = self.connect_database(client).sql;
                 Arc::new(SqlLease::new(sql).with_runtime(client.runtime()))
             }
             LockStore::RedisSpin => Arc::new(SingleKey::spin(self.connect_redis(client))),

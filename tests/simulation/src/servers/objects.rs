@@ -1,4 +1,4 @@
-//! The Durable Objects: the keeper of locks, and the batchers.
+//! The Durable Objects: the locks, and the lanes.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -7,35 +7,53 @@ use fencepost::Result;
 use fencepost::http::{Chunks, Http, Request, Response};
 use fencepost::platform::{BoxFuture, lock};
 use fencepost::queue::Queue;
-use fencepost::store::{Keeper, QueueHost, Remote, Shelf};
-use fencepost_service::Batcher;
+use fencepost::store::{LockTable, QueueHost, QueueStorage, Remote};
+use fencepost_service::LaneServer;
+use serde_json::{Value, json};
 
 use super::{Server, TOKEN, ok, path_segment};
 use crate::world::{Host, Link, Process};
 
 pub struct Objects {
     host: Arc<Host>,
-    storage: Storage,
-    keeper: Keeper<Storage>,
-    batchers: Mutex<BTreeMap<String, Arc<Batcher>>>,
+    table: LockTable<Storage>,
+    lanes: Mutex<BTreeMap<String, Arc<LaneServer>>>,
 }
 
-/// It forgets a queue as early as it may.
-#[derive(Clone)]
+/// It keeps only records, so the queue of each step is read from them. It forgets as early as it may.
 struct Storage {
     host: Arc<Host>,
-    queues: Arc<Mutex<BTreeMap<String, Queue>>>,
+    stored: BTreeMap<String, Stored>,
+    open: Queue,
 }
 
-impl Shelf for Storage {
-    fn load(&mut self, name: &str) -> Result<Queue> {
-        let (queues, now_ms) = (lock(&self.queues), self.host.clock_us() / 1000);
-        let kept = queues.get(name).filter(|it| now_ms < it.idle_at_ms());
-        Ok(kept.cloned().unwrap_or_default())
+#[derive(Default)]
+struct Stored {
+    header: String,
+    records: BTreeMap<String, String>,
+    idle_at_ms: u64,
+}
+
+impl QueueStorage for Storage {
+    fn open(&mut self, name: &str) -> Result<&mut Queue> {
+        let now_ms = self.host.clock_us() / 1000;
+        self.stored.retain(|_, it| now_ms < it.idle_at_ms);
+        let read = |it: &Stored| {
+            Queue::from_records(&it.header, it.records.values().map(String::as_str)).unwrap()
+        };
+        self.open = self.stored.get(name).map(read).unwrap_or_default();
+        Ok(&mut self.open)
     }
 
-    fn save(&mut self, name: &str, queue: Queue, _now_ms: u64) -> Result<()> {
-        lock(&self.queues).insert(name.into(), queue);
+    fn save(&mut self, name: &str, changed: &[String], _now_ms: u64) -> Result<()> {
+        let stored = self.stored.entry(name.into()).or_default();
+        (stored.header, stored.idle_at_ms) = (self.open.header(), self.open.idle_at_ms());
+        for owner in changed {
+            match self.open.record(owner) {
+                Some(record) => stored.records.insert(owner.clone(), record),
+                None => stored.records.remove(owner),
+            };
+        }
         Ok(())
     }
 }
@@ -44,12 +62,12 @@ impl Objects {
     pub fn new(host: Arc<Host>) -> Arc<Self> {
         let storage = Storage {
             host: host.clone(),
-            queues: Arc::default(),
+            stored: BTreeMap::new(),
+            open: Queue::default(),
         };
         Arc::new(Self {
-            keeper: Keeper::with_shelf(storage.clone(), host.process(false).runtime()),
-            batchers: Mutex::default(),
-            storage,
+            table: LockTable::with_storage(storage, host.process(false).runtime()),
+            lanes: Mutex::default(),
             host,
         })
     }
@@ -62,16 +80,22 @@ impl Objects {
         Remote::with_http("http://objects.invalid", TOKEN, Arc::new(transport)).unwrap()
     }
 
-    pub fn batcher(&self, address: String) -> Arc<Batcher> {
-        lock(&self.batchers).entry(address).or_default().clone()
+    pub fn lane(&self, address: String) -> Arc<LaneServer> {
+        lock(&self.lanes).entry(address).or_default().clone()
     }
 
     async fn answer(self: Arc<Self>, name: String, body: String) -> String {
-        let operation = serde_json::from_str(&body).unwrap();
-        let outcome = self.keeper.apply(&name, operation).await.unwrap();
+        let json: Value = serde_json::from_str(&body).unwrap();
+        let answer = if let Ok(batch) = serde_json::from_value(json["operations"].clone()) {
+            let outcomes = self.table.apply_each(batch).await;
+            json!({ "outcomes": Vec::from_iter(outcomes.into_iter().flatten()) })
+        } else {
+            let operation = serde_json::from_value(json).unwrap();
+            json!(self.table.apply(&name, operation).await.unwrap())
+        };
         let world = &self.host.world;
-        world.log(format_args!("objects {name} {body} -> {outcome:?}"));
-        serde_json::to_string(&outcome).unwrap()
+        world.log(format_args!("objects {name} {body} -> {answer}"));
+        answer.to_string()
     }
 }
 
@@ -80,10 +104,10 @@ impl Server for Objects {
         &self.host
     }
 
-    /// Batchers that are running carry on beside their successors.
+    /// Lanes that are running carry on beside their successors.
     fn wipe_locks(&self) -> bool {
-        lock(&self.storage.queues).clear();
-        lock(&self.batchers).clear();
+        self.table.storage().stored.clear();
+        lock(&self.lanes).clear();
         true
     }
 }
@@ -101,6 +125,6 @@ impl Http for Transport {
     }
 
     fn stream(&self, _: Request) -> BoxFuture<'_, Result<Response<Chunks>>> {
-        unreachable!("the keeper answers by long polling")
+        unreachable!("a lock object answers by long polling")
     }
 }

@@ -9,3 +9,8 @@ CREATE TRIGGER stock_changed AFTER UPDATE ON stock BEGIN
   INSERT INTO stock_history
   VALUES (new.sku, new.on_hand - new.held, new.version - old.version, true_time_us());
 END;
+
+-- Someone else's rule, which fails the whole commit of a batch that has such a write in it.
+CREATE TRIGGER poisoned BEFORE INSERT ON movements WHEN new.reference = 'poison' BEGIN
+  SELECT RAISE(ABORT, 'the write is poisoned');
+END;

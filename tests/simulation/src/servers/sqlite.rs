@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::fs;
 
+use fencepost::Locks;
 use fencepost::sql::{Dialect, Row, Rows, SqlError, SqlErrorKind, Statement, Value};
 use rusqlite::functions::FunctionFlags;
 use rusqlite::types::ValueRef;
@@ -34,6 +35,8 @@ fn open() -> rusqlite::Result<Connection> {
         connection.execute_batch(&fs::read_to_string(path).unwrap())?;
     }
     connection.execute_batch(include_str!("observer.sql"))?;
+    connection.execute_batch(include_str!("user.sql"))?;
+    connection.execute_batch(Locks::schema(Dialect::Sqlite))?;
     Ok(connection)
 }
 
@@ -59,9 +62,7 @@ pub fn transact(host: &Host, statements: &[Statement]) -> Result<Vec<Rows>, SqlE
 }
 
 fn run(connection: &Connection, host: &Host, statement: &Statement) -> rusqlite::Result<Rows> {
-    let sql = (statement.sql)
-        .replace(Dialect::Sqlite.now_ms(), "clock_ms()")
-        .replace(Dialect::Postgres.now_ms(), "clock_ms()");
+    let sql = (statement.sql).replace(Dialect::Sqlite.now_ms(), "clock_ms()");
     let planted = host.world.scenario.bug.map(|bug| bug.plant(&sql));
     let mut prepared = connection.prepare_cached(&planted.unwrap_or(sql))?;
     let columns = prepared.column_count();
@@ -101,6 +102,7 @@ fn refusal(error: rusqlite::Error) -> SqlError {
     let kind = match error.sqlite_error().map(|error| error.extended_code.get()) {
         Some(ffi::SQLITE_CONSTRAINT_NOTNULL) => SqlErrorKind::NotNull,
         Some(ffi::SQLITE_CONSTRAINT_PRIMARYKEY) => SqlErrorKind::Unique,
+        Some(ffi::SQLITE_CONSTRAINT_TRIGGER) => SqlErrorKind::Other,
         _ => panic!("SQLite cannot run a statement: {error}"),
     };
     SqlError::new(kind, error.to_string())

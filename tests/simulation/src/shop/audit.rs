@@ -24,6 +24,7 @@ pub fn audit(world: &World, database: &DatabaseServer, trade: &Trade, history: &
     audit.writes(trade.serials);
     audit.statuses();
     audit.levels();
+    audit.readings();
     audit.sold_outs();
 }
 
@@ -72,6 +73,20 @@ impl Audit<'_> {
                     .bind(on_hand);
                 self.expect(bears_out, || format!("a customer was told {stock}"));
             }
+        }
+    }
+
+    /// A hold that was confirmed after a read was counted as held by it.
+    fn readings(&self) {
+        let select = "SELECT 1 FROM (SELECT TOTAL(-delta) AS units FROM movements WHERE sku = ?
+            AND version > ? AND hold IN (SELECT value FROM json_each(?))) WHERE units <= ?";
+        for (stock, holds) in lock(&self.history.readings).iter() {
+            let bears_out = Statement::read(select)
+                .bind(&stock.sku)
+                .bind(stock.version)
+                .bind(json!(holds).to_string())
+                .bind(stock.held);
+            self.expect(bears_out, || format!("a read gave {stock:?}"));
         }
     }
 

@@ -6,6 +6,7 @@ use fencepost::platform::lock;
 use fencepost_service::{
     Answer, Code, Command, Error, Id, Result, Settings, Status, Step, Strategy, Trace,
 };
+use futures_util::future::join_all;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -17,6 +18,8 @@ use crate::{Branch, Broken};
 
 const WAVE_US: u64 = 600_000;
 const WAVE_SPREAD_US: u64 = 30_000;
+/// How long every trade's holds last.
+const HOLD_US: u64 = 1_000_000;
 /// How often a customer sends a write whose outcome stays unknown.
 const MOST_SENDS: usize = 3;
 
@@ -64,17 +67,54 @@ impl Customer {
 
     async fn run_errand(&self) {
         let (world, known) = (self.world(), self.history.known_ids());
-        let serial = self.history.next_serial();
-        if known.is_empty() || world.one_in(2) {
-            return drop(self.create(serial).await);
+        if !known.is_empty() && world.one_in(2) {
+            return self.follow_up(world.pick(&known).clone()).await;
         }
-        let id = world.pick(&known).clone();
+        if let Some(poisoned) = self.trade.poisoned.filter(|_| world.one_in(6)) {
+            return self.poison(poisoned()).await;
+        }
+        let answer = self.create(self.history.next_serial()).await;
+        let made: Value = answer.map_or(Value::Null, |it| serde_json::from_str(&it.body).unwrap());
+        if made["status"] == "held" && world.one_in(2) {
+            let id = Id::deserialize(&made["id"]).unwrap();
+            join_all([&id; 4].map(|id| self.follow_up_at_expiry(id.clone()))).await;
+        }
+    }
+
+    /// The database refuses it. With no fault about, any other write that fails breaks a promise.
+    async fn poison(&self, command: Command) {
+        let written = self
+            .instance
+            .service(self.settings)
+            .write(command, None)
+            .await;
+        if written.result.is_ok() {
+            (self.world()).fail(Broken::FalseAnswer, "a poisoned write succeeded".into());
+        }
+    }
+
+    /// The waves alone seldom put a confirm and a read on either side of a hold's last moment.
+    async fn follow_up_at_expiry(&self, id: Id) {
+        let world = self.world();
+        let write_us = self.settings.work_ms * 1000 + 2 * world.scenario.latency_us;
+        let early_us = world.between(0..=2 * write_us).min(HOLD_US);
+        world.sleep_us(HOLD_US - early_us).await;
+        self.follow_up(id).await;
+    }
+
+    async fn follow_up(&self, id: Id) {
+        let (world, known) = (self.world(), self.history.known_ids());
         let service = self.instance.service(self.settings);
         let status = match (self.trade.follow_up)(world, id.clone()) {
             Errand::ReadHold => service.hold(&id).await.ok().map(|it| it.status),
+            Errand::ReadStock(sku) => {
+                let reading = service.stock(&sku).await.ok();
+                lock(&self.history.readings).extend(reading.map(|stock| (stock, known)));
+                None
+            }
             Errand::ReadReservation => service.reservation(&id).await.ok().map(|it| it.status),
             Errand::Write(command) => {
-                let (result, _) = self.insist(command, serial).await;
+                let (result, _) = self.insist(command, self.history.next_serial()).await;
                 result.err().and_then(|error| error.current_status)
             }
         };
@@ -95,7 +135,9 @@ impl Customer {
         let world = self.world();
         let own_key = Id::parse("key", &format!("errand-{serial}")).unwrap();
         let mut key = world.one_in(2).then_some(own_key);
-        let mut result = self.send(&command, &key, serial).await;
+        let first_us = world.now_us();
+        let send = |key: &Option<Id>| self.send(&command, key.clone(), serial, first_us);
+        let mut result = send(&key).await;
         let mut fate = Fate::NotApplied;
         for sends in 1.. {
             let Some(given) = result
@@ -109,13 +151,16 @@ impl Customer {
             if sends == MOST_SENDS {
                 break;
             }
-            result = self.send(&command, &key, serial).await;
+            result = send(&key).await;
         }
-        let Ok(answer) = &result else {
-            return (result, fate);
+        let answer = match &result {
+            Ok(answer) => answer,
+            // A refusal is final for the sends before it.
+            Err(error) if error.code.status() < 500 => return (result, Fate::NotApplied),
+            Err(_) => return (result, fate),
         };
         if key.is_some() && world.one_in(5) {
-            let is_sound = match self.send(&command, &key, serial).await {
+            let is_sound = match send(&key).await {
                 Ok(again) => again.replayed && again.body == answer.body,
                 Err(error) => error.code.status() >= 500,
             };
@@ -127,11 +172,18 @@ impl Customer {
         (result, Fate::Applied)
     }
 
-    async fn send(&self, command: &Command, key: &Option<Id>, serial: usize) -> Result<Answer> {
+    /// `from_us` is the time of the first send, since a repeat may be given its refusal.
+    async fn send(
+        &self,
+        command: &Command,
+        key: Option<Id>,
+        serial: usize,
+        from_us: u64,
+    ) -> Result<Answer> {
         let (world, host) = (self.world(), &self.instance.process.host.name);
-        let (service, from_us) = (self.instance.service(self.settings), world.now_us());
+        let service = self.instance.service(self.settings);
         world.log(format_args!("{host} sends write {serial}: {command:?}"));
-        let written = service.write(command.clone(), key.clone()).await;
+        let written = service.write(command.clone(), key).await;
         world.log(format_args!("write {serial} ends: {:?}", written.result));
         self.note_trace(&written.trace);
         match &written.result {
@@ -146,10 +198,8 @@ impl Customer {
         let world = self.world();
         let took = |step| trace.spans.iter().any(|span| span.name == step);
         world.reach_if(trace.batch_size > 1, Branch::Batched);
-        world.reach_if(
-            took(Step::Commit) && !took(Step::Load),
-            Branch::SnapshotReused,
-        );
+        let has_locked_rows = self.settings.strategy.has_lanes() && took(Step::Release);
+        world.reach_if(has_locked_rows, Branch::LaneTookTurns);
         // The version guard would otherwise hide a lock that does not exclude.
         let locks_every_key = !matches!(self.settings.strategy, Optimistic | Batched | RedisLua);
         if locks_every_key && world.scenario.is_faultless() && trace.attempts > 1 {

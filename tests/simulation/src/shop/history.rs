@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use fencepost::platform::lock;
-use fencepost_service::{Id, Status};
+use fencepost_service::{Id, Status, Stock};
 use serde_json::Value;
 
 #[derive(Default)]
@@ -14,6 +14,8 @@ pub struct History {
     pub answers: Mutex<Vec<Value>>,
     /// Each status that a hold or a reservation was said to have.
     pub statuses: Mutex<Vec<(Id, Status)>>,
+    /// Each stock that was read, with the holds that were known to exist before.
+    pub readings: Mutex<Vec<(Stock, Vec<Id>)>>,
     pub sold_outs: Mutex<Vec<SoldOut>>,
 }
 

@@ -6,17 +6,16 @@ use fencepost::Locks;
 use fencepost::platform::BoxFuture;
 use fencepost::redis::Redis;
 use fencepost_service::{
-    Backends, HotKeys, LockStore, Parcel, Receipt, Result, Service, Settings, Tenant,
+    Backends, LaneReply, LaneRequest, LockStore, Result, SendError, Service, Settings, Stores,
+    Tenant,
 };
 
-use crate::Branch;
 use crate::servers::{Cluster, Server};
 use crate::world::{Link, Process};
 
 pub struct Instance {
     pub process: Arc<Process>,
     cluster: Arc<Cluster>,
-    hot_keys: Arc<HotKeys>,
     /// A strategy uses one store.
     locks: OnceLock<Locks>,
 }
@@ -26,7 +25,6 @@ impl Instance {
         Arc::new(Self {
             process,
             cluster: cluster.clone(),
-            hot_keys: Arc::default(),
             locks: OnceLock::new(),
         })
     }
@@ -39,12 +37,12 @@ impl Instance {
             database: self.cluster.connect_database(&self.process),
             backends: self.clone(),
             runtime: self.process.runtime(),
-            hot_keys: self.hot_keys.clone(),
+            lanes: self.cluster.lanes,
         }
     }
 }
 
-impl Backends for Instance {
+impl Stores for Instance {
     fn locks(&self, store: LockStore) -> Result<Locks> {
         let connect = || {
             let store = self.cluster.connect_store(store, &self.process);
@@ -56,21 +54,25 @@ impl Backends for Instance {
     fn redis(&self) -> Result<Redis> {
         Ok(self.cluster.connect_redis(&self.process))
     }
+}
 
-    fn send<'a>(&'a self, parcel: &'a Parcel) -> BoxFuture<'a, Result<Receipt, String>> {
+impl Backends for Instance {
+    fn deployment(&self) -> &str {
+        "simulated"
+    }
+
+    fn send(&self, request: LaneRequest) -> BoxFuture<'_, Result<LaneReply, SendError>> {
         let (from, to) = (&self.process.host, self.cluster.objects.host());
-        from.world.reach_if(Arc::ptr_eq(from, to), Branch::PassedOn);
-        let (cluster, parcel) = (self.cluster.clone(), over_the_wire(parcel));
+        let (cluster, request) = (self.cluster.clone(), over_the_wire(&request));
         let handler = async move {
-            let objects = &cluster.objects;
-            let batcher = objects.batcher(parcel.address());
-            let instance = Self::new(&cluster, objects.host().process(false));
-            let connect = |_: &Tenant, settings: &Settings| Ok(instance.service(*settings));
-            over_the_wire(&batcher.submit(parcel, connect).await)
+            let lane = cluster.objects.lane(request.address());
+            let process = cluster.objects.host().process(false);
+            let connect = |_: &Settings| Ok(cluster.connect_database(&process));
+            over_the_wire(&lane.serve(request, process.runtime(), connect).await)
         };
         Box::pin(async {
-            let receipt = Link::new(from, to).call(handler).await;
-            receipt.map_err(|unanswered| format!("{unanswered:?}"))
+            let reply = Link::new(from, to).call(handler).await;
+            reply.map_err(|unanswered| SendError::Unanswered(format!("{unanswered:?}")))
         })
     }
 }

@@ -13,6 +13,8 @@ pub struct Trade {
     pub opening: fn() -> Vec<Command>,
     /// A write that leaves one row which bears the serial number.
     pub create: fn(&World, usize) -> Command,
+    /// A write whose commit the database refuses.
+    pub poisoned: Option<fn() -> Command>,
     /// Selects the serial number of each such row.
     pub serials: &'static str,
     /// Something to do with a hold or a reservation.
@@ -24,6 +26,7 @@ pub struct Trade {
 pub enum Errand {
     Write(Command),
     ReadHold,
+    ReadStock(Id),
     ReadReservation,
 }
 
@@ -49,11 +52,16 @@ static STOCK: Trade = Trade {
             _ => Command::decrease_stock(parse(json!(sku)), adjust),
         }
     },
+    poisoned: Some(|| {
+        let adjust = parse(json!({ "quantity": 1, "reference": "poison" }));
+        Command::increase_stock(parse(json!("tea")), adjust)
+    }),
     serials: "SELECT CAST(reference AS INTEGER) FROM holds UNION ALL
         SELECT CAST(reference AS INTEGER) FROM movements WHERE hold IS NULL",
-    follow_up: |world, id| match world.between(1..=4) {
+    follow_up: |world, id| match world.between(1..=6) {
         1 => Errand::ReadHold,
         2 => Errand::Write(Command::cancel_hold(id)),
+        3 | 4 => Errand::ReadStock(parse(json!(world.pick(&["cup", "tea"])))),
         _ => Errand::Write(Command::confirm_hold(id)),
     },
     invariants: &[
@@ -93,6 +101,7 @@ static RESERVATIONS: Trade = Trade {
         request["ttl_seconds"] = json!(world.one_in(2).then_some(1));
         Command::create_reservation(parse(request))
     },
+    poisoned: None,
     serials: "SELECT CAST(customer AS INTEGER) FROM reservations",
     follow_up: |world, id| match world.between(1..=6) {
         1 => Errand::ReadReservation,
@@ -129,6 +138,7 @@ static ORDERS: Trade = Trade {
             "account": "ann", "symbol": "gold", "side": side, "quantity": quantity.to_string(),
         })))
     },
+    poisoned: None,
     serials: "SELECT quantity - 1000 FROM orders",
     follow_up: |_, _| unreachable!("an order has no status"),
     invariants: &[

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use fencepost::Bell;
+use fencepost::Notify;
 use fencepost::platform::lock;
 use fencepost::sql::{SqlError, SqlErrorKind, Value};
 
@@ -46,7 +46,7 @@ impl Claim {
 #[derive(Default)]
 pub struct LockTable {
     claims: Mutex<Claims>,
-    releases: Bell,
+    releases: Notify,
 }
 
 #[derive(Default)]
@@ -83,7 +83,7 @@ impl LockTable {
     pub fn release(&self, session: &Arc<Process>, is_meant: impl Fn(&Lock) -> bool) -> bool {
         let is_freed = |it: &mut Claim| it.is_of(session) && is_meant(&it.lock);
         let freed = lock(&self.claims).held.extract_if(.., is_freed).count();
-        self.releases.ring();
+        self.releases.notify_waiters();
         freed > 0
     }
 }

@@ -10,7 +10,11 @@ mod wire;
 
 use std::sync::Arc;
 
-use fencepost::sql::{Row, Rows, Server as Address, Session, SqlError, Statement, Value};
+use fencepost::platform::BoxFuture;
+use fencepost::sql::{
+    Dialect, Row, Rows, Server as Address, Session, Sql, SqlError, Statement, Value,
+};
+use fencepost_service::Database;
 
 use self::locks::{Lock, LockTable};
 use self::socket::Dialler;
@@ -33,13 +37,30 @@ impl Postgres {
         })
     }
 
-    pub fn connect(self: &Arc<Self>, client: &Arc<Process>) -> Session {
+    pub fn connect(self: &Arc<Self>, client: &Arc<Process>) -> Database {
         let dialler = Dialler {
             link: Link::new(&client.host, self.database.host()),
             postgres: self.clone(),
         };
         let address = Address::parse(URL).unwrap();
-        Session::new(address, Arc::new(dialler), client.runtime())
+        let session = Arc::new(Session::new(address, Arc::new(dialler), client.runtime()));
+        Database {
+            sql: Arc::new(SpeaksSqlite(session.clone())),
+            session: Some(session),
+        }
+    }
+}
+
+/// Has its callers write the SQL that the data behind the sessions understands.
+struct SpeaksSqlite(Arc<Session>);
+
+impl Sql for SpeaksSqlite {
+    fn dialect(&self) -> Dialect {
+        Dialect::Sqlite
+    }
+
+    fn batch<'a>(&'a self, batch: &'a [Statement]) -> BoxFuture<'a, Result<Vec<Rows>, SqlError>> {
+        self.0.batch(batch)
     }
 }
 
@@ -128,9 +149,12 @@ impl Backend {
             let locks = found.iter().map(|it| row(&it.0[0], clause == "SHARE"));
             (locks.collect(), Some(found))
         } else if sql.starts_with("INSERT INTO key_versions") && sql.contains("DO UPDATE") {
-            // Each row is a tenant, a name, a version and a time.
-            let locks = params.chunks(4).map(|it| row(&it[1], false));
-            (locks.collect(), None)
+            // After the tenant comes a name, a version and a time, or JSON with many of those.
+            let rows: Vec<Vec<Value>> = match &params[1..] {
+                [Value::Text(json)] => serde_json::from_str(json).unwrap(),
+                one => vec![one.to_vec()],
+            };
+            (rows.iter().map(|it| row(&it[0], false)).collect(), None)
         } else {
             (Vec::new(), None)
         }

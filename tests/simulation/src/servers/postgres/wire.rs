@@ -76,6 +76,7 @@ pub fn write_error(reply: &mut Vec<u8>, error: &SqlError) {
         SqlErrorKind::Unique => "23505",
         SqlErrorKind::NotNull => "23502",
         SqlErrorKind::Deadlock => "40P01",
+        SqlErrorKind::Other => "P0001",
         _ => "55P03",
     };
     let fields = format!("SERROR\0C{code}\0M{error}\0\0");

@@ -1,16 +1,18 @@
 //! The commands that Fencepost sends to Redis, on expiring keys.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
 #[derive(Clone, Default)]
 pub struct Keys(BTreeMap<String, Entry>);
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Entry {
     /// For a hash, the name of its one field.
     text: String,
+    /// For a sorted set, whose scores are all 0.
+    members: BTreeSet<String>,
     expires_at_ms: Option<u64>,
 }
 
@@ -20,6 +22,37 @@ impl Keys {
         self.0.retain(|_, entry| is_live(entry));
         let after = |ms: &str| Some(now_ms + ms.parse::<u64>().unwrap());
         match *command {
+            ["INFO", "memory"] => json!("maxmemory:0\r\nmaxmemory_policy:noeviction\r\n"),
+            ["ZADD", key, ref pairs @ ..] => {
+                let members = pairs.iter().skip(1).step_by(2).map(|it| it.to_string());
+                self.0
+                    .entry(key.into())
+                    .or_default()
+                    .members
+                    .extend(members);
+                json!(1)
+            }
+            ["ZREM", key, ref members @ ..] => {
+                let set = &mut self.0.entry(key.into()).or_default().members;
+                set.retain(|member| !members.contains(&&**member));
+                if set.is_empty() {
+                    self.0.remove(key);
+                }
+                json!(1)
+            }
+            ["ZRANGEBYLEX", key, from, to] => self.range(key, from, to).collect(),
+            ["ZRANGEBYLEX", key, from, to, "LIMIT", "0", "1"] => {
+                self.range(key, from, to).take(1).collect()
+            }
+            ["ZREVRANGEBYLEX", key, to, from, "LIMIT", "0", count] => {
+                let members = Vec::from_iter(self.range(key, from, to));
+                members
+                    .into_iter()
+                    .rev()
+                    .take(count.parse().unwrap())
+                    .collect()
+            }
+            ["ZLEXCOUNT", key, from, to] => json!(self.range(key, from, to).count()),
             ["GET", key] => json!(self.text(key)),
             ["MGET", ref keys @ ..] => keys.iter().map(|key| json!(self.text(key))).collect(),
             ["SET", key, _, "NX", ..] if self.0.contains_key(key) => Value::Null,
@@ -48,6 +81,15 @@ impl Keys {
         }
     }
 
+    /// `from` is `-`, or starts with `[` to include it or `(` to leave it out. `to` starts with `(`.
+    fn range<'a>(&'a self, key: &str, from: &'a str, to: &'a str) -> impl Iterator<Item = &'a str> {
+        let members = self.0.get(key).into_iter().flat_map(|it| &it.members);
+        members.map(String::as_str).filter(move |&member| {
+            let is_first = from.starts_with('[') && member == &from[1..];
+            (is_first || member > &from[1..]) && member < &to[1..]
+        })
+    }
+
     fn text(&self, key: &str) -> Option<&str> {
         self.0.get(key).map(|entry| &*entry.text)
     }
@@ -59,6 +101,7 @@ impl Keys {
     fn set(&mut self, key: &str, text: &str, expires_at_ms: Option<u64>) -> Value {
         let entry = Entry {
             text: text.into(),
+            members: BTreeSet::new(),
             expires_at_ms,
         };
         self.0.insert(key.into(), entry);

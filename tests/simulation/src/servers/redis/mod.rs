@@ -58,9 +58,16 @@ impl RedisServer {
         self.restart();
     }
 
+    /// The body is a command, or a pipeline of them.
     fn answer(self: &Arc<Self>, body: &str) -> Value {
+        match serde_json::from_str::<Vec<Vec<String>>>(body) {
+            Ok(commands) => commands.into_iter().map(|it| self.reply(it)).collect(),
+            Err(_) => self.reply(serde_json::from_str(body).unwrap()),
+        }
+    }
+
+    fn reply(self: &Arc<Self>, words: Vec<String>) -> Value {
         let world = &self.host.world;
-        let words: Vec<String> = serde_json::from_str(body).unwrap();
         let command = Vec::from_iter(words.iter().map(String::as_str));
         let (script, key_count, rest) = match command[..] {
             ["EVAL", source, key_count, ref rest @ ..] => (self.load(source), key_count, rest),

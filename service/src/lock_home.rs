@@ -1,0 +1,36 @@
+//! Keeps two kinds of host on one database from both granting a name of `/v1/locks`.
+//!
+//! A Worker keeps those locks in Durable Objects, which a server cannot see. So the first kind to
+//! grant one records that in the database, and from then on the other refuses.
+
+use fencepost::sql::Statement;
+
+use crate::sql::Database;
+use crate::value::Result;
+
+/// Where a deployment keeps the locks of `/v1/locks`. The numbers are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockHome {
+    Objects = 1,
+    Database = 2,
+}
+
+impl Database {
+    /// Makes `home` the place of the locks, unless they have one. True if it is theirs.
+    pub async fn claim_locks(&self, home: LockHome) -> Result<bool> {
+        // No tenant has an empty name.
+        let keep = self.sql.dialect().on_conflict_ignore("tenant");
+        let insert = format!(
+            "INSERT INTO key_versions (tenant, name, version, decided_at) \
+             VALUES ('', 'locks', ?, 0) {keep}"
+        );
+        self.sql
+            .query(Statement::write(insert).bind(home as i64))
+            .await?;
+        let select = "SELECT version FROM key_versions WHERE tenant = '' AND name = 'locks'";
+        let rows = self.sql.query(Statement::read(select)).await?;
+        Ok(rows
+            .first()
+            .is_some_and(|row| row.int(0) == Ok(home as i64)))
+    }
+}

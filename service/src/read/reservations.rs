@@ -1,0 +1,124 @@
+//! Reading reservations.
+
+use fencepost::sql::{Dialect, Row};
+
+use super::page::{Listing, Sort};
+use crate::limits::PAGE_ITEMS;
+use crate::service::Service;
+use crate::sql::{Filter, Scope, row};
+use crate::value::{Error, Id, Page, PageQuery, Result, Time};
+use crate::workload::reservations::api::{Reservation, ReservationOrder, ReservationQuery};
+use crate::workload::reservations::{Alteration, ReservationCommand, tables};
+use crate::workload::{Command, Ending};
+
+impl Service {
+    /// One reservation. Once this has said `expired`, it can never be confirmed.
+    pub async fn reservation(&self, id: &Id) -> Result<Reservation> {
+        let rows = self.rows(tables::select(self.scope(), &[id])).await?;
+        let row = rows.first();
+        let row = row.ok_or_else(|| Error::not_found("reservation", id))?;
+        let (reservation, now) = (tables::reservation(row)?, Time::from_ms(row.int(0)?));
+        if !reservation.status.has_lapsed(now, reservation.expires_at) {
+            return Ok(reservation);
+        }
+        let expire = Command::alter_reservation(reservation.id, Alteration::End(Ending::Expire));
+        self.record_expiry(expire).await
+    }
+
+    /// The held and confirmed reservations, by start or by id. One that this has left out as
+    /// expired can never be confirmed.
+    pub async fn reservations(&self, query: &ReservationQuery) -> Result<Page<Reservation>> {
+        if let (Some(from), Some(to)) = (query.from, query.to)
+            && to < from
+        {
+            return Err(Error::invalid("to: must not be before from"));
+        }
+        let scope = self.scope();
+        let mut filter = (scope.filter())
+            .given("resource = ?", query.resource.as_ref())
+            .given("customer = ?", query.customer.as_ref())
+            .given("ends_at > ?", query.from)
+            .given("starts_at < ?", query.to)
+            .and("status IN ('held', 'confirmed')", Vec::new());
+        if let Some(from) = query.from {
+            filter = not_over_by(from, query.resource.as_ref(), scope, filter);
+        }
+        let order = [Sort::Int("starts_at"), Sort::Text("id")];
+        let (first, order) = match query.order {
+            None | Some(ReservationOrder::Start) => ("starts_at", &order[..]),
+            Some(ReservationOrder::Id) => ("id", &order[1..]),
+        };
+        let (columns, clock) = (tables::COLUMNS, scope.clock());
+        let select =
+            format!("SELECT {first} AS place, {columns}, {clock} AS clock FROM reservations");
+        let select_sizes = format!(
+            "SELECT {first} AS place, id, OCTET_LENGTH(metadata) AS bytes FROM reservations"
+        );
+        let asked = PageQuery {
+            cursor: query.cursor.clone(),
+            limit: query.limit,
+        };
+        let read = |row: &Row| {
+            let now = Time::from_ms(row.int(row.0.len() - 1)?);
+            Ok((tables::reservation(row)?, now))
+        };
+        // A hold that runs out after the first look is shown as held, so that this ends.
+        let mut first_look: Option<Time> = None;
+        loop {
+            let [sizes, listing] = [&select_sizes, &select].map(|select| Listing {
+                select,
+                filter: filter.clone(),
+                order,
+            });
+            let page = self.fit_metadata(sizes, asked.clone()).await?;
+            let Page { items, next } = self.page(listing, &page, read).await?;
+            let now = items.first().map_or(Time::default(), |(_, now)| *now);
+            let now = now.min(*first_look.get_or_insert(now));
+            let items = Vec::from_iter(items.into_iter().map(|(item, _)| item));
+            if !items
+                .iter()
+                .any(|item| item.status.has_lapsed(now, item.expires_at))
+            {
+                return Ok(Page { items, next });
+            }
+            self.expire_reservations(filter.clone(), now).await?;
+        }
+    }
+
+    /// Looks beyond one page, or a short page would take a commit for each expired hold before it.
+    async fn expire_reservations(&self, filter: Filter, now: Time) -> Result<()> {
+        let lapsed = filter.and("held_until <= ?", row![now]).read(
+            "SELECT DISTINCT resource FROM reservations",
+            &format!("LIMIT {PAGE_ITEMS}"),
+        );
+        let rows = self.rows(lapsed).await?;
+        let resources = rows.iter().map(|row| Ok(Id::trusted(row.text(0)?)));
+        let expire = ReservationCommand::Expire(resources.collect::<Result<_>>()?);
+        self.record_expiry(expire.into()).await
+    }
+}
+
+/// Bounds the start of the reservations that end after `from`, so that a list skips the past.
+fn not_over_by(from: Time, resource: Option<&Id>, scope: Scope, filter: Filter) -> Filter {
+    let earliest = match resource {
+        // Those of one resource never overlap, so the first to end is the first to start.
+        Some(resource) => (scope.filter().is("resource", resource))
+            .and("taken_until > ?", row![from])
+            .read(
+                "SELECT starts_at FROM reservations",
+                "ORDER BY taken_until LIMIT 1",
+            ),
+        // None starts earlier than the longest could.
+        None => {
+            let length = match scope.dialect {
+                Dialect::Mysql => "taken_for",
+                _ => "taken_until - starts_at",
+            };
+            scope.filter().read(
+                &format!("SELECT ({}) - ({length}) FROM reservations", from.ms()),
+                &format!("AND {length} > 0 ORDER BY {length} DESC LIMIT 1"),
+            )
+        }
+    };
+    filter.and(&format!("starts_at >= ({})", earliest.sql), earliest.params)
+}

@@ -1,0 +1,156 @@
+//! What a commit changes: for each row, its last value or its deletion.
+//!
+//! So the order of the statements does not matter, and their number does not grow with the batch.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fencepost::sql::{Dialect, Statement, Value};
+
+use super::{OnConflict, Scope, Table, row};
+use crate::value::{Id, Time};
+
+/// By primary key, so that every commit locks rows in the same order. `None` deletes.
+type RowsByKey = BTreeMap<Vec<Value>, Option<Vec<Value>>>;
+
+pub(crate) struct Changes {
+    pub(super) dialect: Dialect,
+    expiries: BTreeMap<(&'static Expiry, Time), Vec<Vec<Value>>>,
+    tables: BTreeMap<&'static str, (&'static Table, RowsByKey)>,
+    /// The tables in which a row that is put may be stored already.
+    replacing: BTreeSet<&'static str>,
+    count: usize,
+}
+
+/// Marks the rows that belong to a key and whose time has passed, without loading them.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Expiry {
+    pub table: &'static str,
+    pub assignments: &'static str,
+    /// The index on `owner` and `until`. Unless told, SQLite walks all of a tenant's rows.
+    pub index: &'static str,
+    pub owner: &'static str,
+    pub until: &'static str,
+}
+
+impl Changes {
+    pub fn new(dialect: Dialect) -> Self {
+        Self {
+            dialect,
+            expiries: BTreeMap::new(),
+            tables: BTreeMap::new(),
+            replacing: BTreeSet::new(),
+            count: 0,
+        }
+    }
+
+    pub fn put(&mut self, table: &'static Table, row: Vec<Value>) {
+        self.replacing.insert(table.name);
+        self.put_new(table, row);
+    }
+
+    /// For a row that was not there at the load. If it is there now, the commit may fail.
+    pub fn put_new(&mut self, table: &'static Table, row: Vec<Value>) {
+        debug_assert_eq!(row.len(), table.columns.len(), "{}", table.name);
+        self.set(table, row[..table.key_columns].to_vec(), Some(row));
+    }
+
+    pub fn delete(&mut self, table: &'static Table, key: Vec<Value>) {
+        self.set(table, key, None);
+    }
+
+    /// It is applied first, so a row that is put has the last word.
+    pub fn expire(&mut self, expiry: &'static Expiry, owner: &Id, now: Time) {
+        (self.expiries.entry((expiry, now)).or_default()).push(row![owner]);
+        self.count += 1;
+    }
+
+    /// Rises with every change that is asked for.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    fn set(&mut self, table: &'static Table, key: Vec<Value>, row: Option<Vec<Value>>) {
+        let entry = self.tables.entry(table.name);
+        let (_, rows) = entry.or_insert_with(|| (table, RowsByKey::new()));
+        rows.insert(key, row);
+        self.count += 1;
+    }
+
+    pub fn into_statements(self, scope: Scope) -> Vec<Statement> {
+        let mut statements = Vec::new();
+        for ((expiry, now), owners) in self.expiries {
+            let table = match scope.dialect {
+                Dialect::Sqlite => format!("{} INDEXED BY {}", expiry.table, expiry.index),
+                _ => expiry.table.into(),
+            };
+            let owner = [expiry.owner];
+            statements.push(scope.by_key(expiry.table, &owner, owners).write(
+                &format!("UPDATE {table} SET {}", expiry.assignments),
+                &format!("AND {} <= {}", expiry.until, now.ms()),
+            ));
+        }
+        for (table, rows) in self.tables.into_values() {
+            let (mut deleted, mut put) = (Vec::new(), Vec::new());
+            for (key, row) in rows {
+                match row {
+                    Some(row) => put.push(row),
+                    None => deleted.push(key),
+                }
+            }
+            statements.extend(table.delete(scope, deleted));
+            // PostgreSQL pays for an upsert with a second descent of the index.
+            let is_plain =
+                scope.dialect == Dialect::Postgres && !self.replacing.contains(table.name);
+            let conflict = if is_plain {
+                OnConflict::Fail
+            } else {
+                table.conflict
+            };
+            statements.extend(Table { conflict, ..*table }.insert(scope, put));
+        }
+        statements
+    }
+
+    /// What becomes of each row of `table`, in the order of their keys.
+    #[cfg(test)]
+    pub fn of(&self, table: &Table) -> Vec<Option<Vec<Value>>> {
+        let rows = self.tables.get(table.name).into_iter();
+        rows.flat_map(|(_, rows)| rows.values().cloned()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::settings::Tenant;
+
+    const SHELF: Table = Table {
+        name: "shelf",
+        columns: &["sku", "units"],
+        key_columns: 1,
+        conflict: OnConflict::Replace,
+    };
+
+    #[test]
+    fn the_last_change_to_a_row_is_the_only_one() {
+        let mut changes = Changes::new(Dialect::Mysql);
+        changes.put(&SHELF, row!["cup", 1]);
+        changes.delete(&SHELF, row!["cup"]);
+        changes.delete(&SHELF, row!["tea"]);
+        changes.put(&SHELF, row!["tea", 2]);
+        changes.put(&SHELF, row!["tea", 3]);
+        assert_eq!(changes.of(&SHELF), [None, Some(row!["tea", 3])]);
+    }
+
+    #[test]
+    fn many_rows_take_as_many_statements_as_one() {
+        for dialect in [Dialect::Sqlite, Dialect::Postgres, Dialect::Mysql] {
+            let (mut changes, tenant) = (Changes::new(dialect), &Tenant::main());
+            for number in 0..500 {
+                changes.put(&SHELF, row![format!("new {number}"), 1]);
+                changes.delete(&SHELF, row![format!("old {number}")]);
+            }
+            assert_eq!(changes.into_statements(Scope { tenant, dialect }).len(), 2);
+        }
+    }
+}

@@ -1,0 +1,49 @@
+use serde_json::json;
+
+use super::*;
+use crate::value::Code::{AlreadyExists, InsufficientFunds, InsufficientHolding, InvalidRequest};
+use crate::workload::fixture::{Fixture, id, parse};
+
+fn open() -> Command {
+    Command::create_account(parse(json!({"id": "ann", "balance": "10"})))
+}
+
+fn order(side: &str, quantity: &str) -> Command {
+    let order = json!({"account": "ann", "symbol": "gold", "side": side, "quantity": quantity});
+    Command::place_order(parse(order))
+}
+
+/// Ann has 10, and gold costs 0.5.
+fn market() -> Fixture {
+    let mut market = Fixture::new();
+    market.ok(open());
+    market.ok(Command::set_price(
+        id("gold"),
+        parse(json!({"price": "0.5"})),
+    ));
+    market
+}
+
+#[test]
+fn neither_a_balance_nor_a_holding_goes_below_zero() {
+    let mut market = market();
+    market.ok(order("buy", "20"));
+    assert_eq!(market.refused(order("buy", "1")), InsufficientFunds);
+    assert_eq!(market.refused(order("sell", "21")), InsufficientHolding);
+    assert_eq!(market.refused(open()), AlreadyExists);
+}
+
+#[test]
+fn an_order_guards_its_account_and_not_the_price() {
+    let mut market = market();
+    market.ok(order("buy", "1"));
+    assert_eq!(market.guarded, ["account:ann"]);
+}
+
+#[test]
+fn rounding_never_favours_the_trader() {
+    let mut market = market();
+    assert_eq!(market.ok(order("buy", "0.00000003"))["cost"], "0.00000002");
+    assert_eq!(market.refused(order("sell", "0.00000001")), InvalidRequest);
+    assert_eq!(market.ok(order("sell", "0.00000003"))["cost"], "0.00000001");
+}

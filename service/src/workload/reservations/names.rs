@@ -1,0 +1,61 @@
+//! Keeps invisible characters out of new resources and customers. Neither has a table of its own,
+//! so a name is new unless a stored reservation has it.
+
+use std::collections::BTreeSet;
+
+use super::tables::RESERVATIONS;
+use super::{Alteration, Calendar, ReservationCommand};
+use crate::sql::{Scope, row};
+use crate::value::{Id, Result};
+use crate::workload::Query;
+
+/// Of the names with an invisible character that commands gave, those that are stored, by column.
+#[derive(Clone, Default)]
+pub(super) struct StoredNames(BTreeSet<(String, Id)>);
+
+impl StoredNames {
+    /// Ordinary names need no query.
+    pub fn queries(commands: &[&ReservationCommand], scope: Scope) -> Vec<Query<Calendar>> {
+        let names = BTreeSet::from_iter(commands.iter().flat_map(|command| doubtful(command)));
+        let query = |column: &'static str| {
+            let own = names.iter().filter(|(other, _)| *other == column);
+            let own = Some(Vec::from_iter(own.map(|(_, name)| row![*name])));
+            let select = scope.first_of_each(
+                &format!("'{column}' AS field, {column}"),
+                RESERVATIONS.name,
+                &format!("{column} = ?"),
+                "starts_at",
+                own.filter(|own| !own.is_empty())?,
+            );
+            Some(Query(select, |calendar: &mut Calendar, row| {
+                let name = (row.text(0)?.into(), Id::trusted(row.text(1)?));
+                calendar.stored_names.0.insert(name);
+                Ok(())
+            }))
+        };
+        ["resource", "customer"]
+            .into_iter()
+            .filter_map(query)
+            .collect()
+    }
+
+    pub fn check(&self, command: &ReservationCommand) -> Result<()> {
+        doubtful(command)
+            .filter(|&(column, name)| !self.0.contains(&(column.into(), name.clone())))
+            .try_for_each(|(column, name)| name.check_new(column))
+    }
+}
+
+fn doubtful(command: &ReservationCommand) -> impl Iterator<Item = (&'static str, &Id)> {
+    let (resource, customer) = match command {
+        ReservationCommand::Create(request) => (Some(&request.resource), Some(&request.customer)),
+        ReservationCommand::Alter { alteration, .. } => match alteration {
+            Alteration::Move(request) => (request.resource.as_ref(), None),
+            Alteration::End(_) => (None, None),
+        },
+        ReservationCommand::Expire(_) => (None, None),
+    };
+    [("resource", resource), ("customer", customer)]
+        .into_iter()
+        .filter_map(|(column, name)| Some((column, name.filter(|name| name.has_invisible())?)))
+}

@@ -1,0 +1,77 @@
+use serde_json::json;
+
+use super::*;
+use crate::value::Code::{InvalidRequest, NotHeld, SlotTaken};
+use crate::workload::Stop;
+use crate::workload::fixture::{Fixture, parse};
+
+fn slot(resource: &str, start: i64, end: i64) -> serde_json::Value {
+    json!({"resource": resource, "start": Time::from_ms(start), "end": Time::from_ms(end)})
+}
+
+fn book(resource: &str, start: i64, end: i64) -> Command {
+    let mut request = slot(resource, start, end);
+    request["customer"] = json!("ann");
+    Command::create_reservation(parse(request))
+}
+
+/// Books, and has the look-up find the reservation.
+fn booked(diary: &mut Fixture, command: Command) -> Id {
+    let reservation: Reservation = parse(diary.ok(command));
+    let found = &mut diary.world.reservations.found;
+    found.insert(reservation.id.clone(), (reservation.slot(), 0));
+    reservation.id
+}
+
+#[test]
+fn slots_collide_only_if_they_share_a_moment_of_one_resource() {
+    let mut diary = Fixture::new();
+    diary.ok(book("chair", 2, 4));
+    for (start, end) in [(1, 3), (3, 5), (1, 5), (2, 4)] {
+        assert_eq!(diary.refused(book("chair", start, end)), SlotTaken);
+    }
+    for free in [book("chair", 1, 2), book("chair", 4, 5), book("sofa", 2, 4)] {
+        diary.ok(free);
+    }
+}
+
+#[test]
+fn a_move_guards_both_resources_and_frees_its_old_slot() {
+    let mut diary = Fixture::new();
+    let id = booked(&mut diary, book("chair", 2, 4));
+    diary.ok(Command::move_reservation(id, parse(slot("sofa", 2, 4))));
+    assert_eq!(diary.guarded, ["resource:chair", "resource:sofa"]);
+    diary.ok(book("chair", 2, 4));
+}
+
+#[test]
+fn a_move_may_overlap_itself_but_not_end_before_its_start() {
+    let mut diary = Fixture::new();
+    let id = booked(&mut diary, book("chair", 2, 4));
+    let until =
+        |end| Command::move_reservation(id.clone(), parse(json!({"end": Time::from_ms(end)})));
+    assert_eq!(diary.refused(until(1)), InvalidRequest);
+    diary.ok(until(5));
+}
+
+#[test]
+fn a_reservation_that_is_not_where_it_was_found_goes_round_again() {
+    let mut diary = Fixture::new();
+    let id = booked(&mut diary, book("chair", 2, 4));
+    diary.ok(Command::move_reservation(
+        id.clone(),
+        parse(slot("sofa", 2, 4)),
+    ));
+    assert_eq!(
+        diary.decide(Command::cancel_reservation(id)),
+        Err(Stop::Again)
+    );
+}
+
+#[test]
+fn a_cancelled_reservation_cannot_be_confirmed() {
+    let mut diary = Fixture::new();
+    let id = booked(&mut diary, book("chair", 2, 4));
+    diary.ok(Command::cancel_reservation(id.clone()));
+    assert_eq!(diary.refused(Command::confirm_reservation(id)), NotHeld);
+}
