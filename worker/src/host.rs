@@ -1,97 +1,106 @@
-//! Small bridges to the JavaScript host.
+//! Cloudflare, as the API's host.
 
 use std::sync::Arc;
 
+use axum::body::Body;
+use axum::http::{Request, Response};
 use fencepost::Runtime;
 use fencepost::platform::BoxFuture;
-use wasm_bindgen::prelude::*;
-use worker::Context;
-use worker::js_sys::futures::JsFuture;
-use worker::js_sys::{self, Object, Reflect};
-use worker::web_sys::{AbortSignal, Headers, RequestInit, Response};
+use fencepost::store::Store;
+use fencepost_api::{Api, Host, Lanes, LockQueues, Peer, missing};
+use fencepost_service::{Database, DatabaseKind, Result, Strategy, Tenant};
+use worker::Env;
+use worker::web_sys::console;
 use worker::worker_sys::Fetcher;
 
-/// The runtime of one request. Its background tasks outlive the reply, and a disconnect.
-pub struct RequestRuntime {
-    system: Arc<dyn Runtime>,
-    context: Context,
+use crate::bindings::{Databases, binding, with_vars};
+use crate::objects::lane::LaneObjects;
+use crate::objects::lock::LockObjects;
+use crate::{js, request, response};
+
+struct Cloudflare {
+    databases: Databases,
+    lanes: Option<LaneObjects>,
+    locks: Option<Arc<LockObjects>>,
+    peer: Option<PeerWorker>,
 }
 
-impl RequestRuntime {
-    pub fn new(context: Context) -> Self {
-        let system = fencepost::runtime::system();
-        Self { system, context }
+pub fn api(env: &Env) -> Result<Api> {
+    let databases = Databases::read(env);
+    let host = Cloudflare {
+        lanes: LaneObjects::read(env, databases.identity.clone())?,
+        databases,
+        locks: binding(env, "LOCKS").map(LockObjects).map(Arc::new),
+        peer: binding(env, "PEER").map(PeerWorker),
+    };
+    Ok(with_vars(env, |vars| Api::new(Arc::new(host), vars)))
+}
+
+impl Cloudflare {
+    fn locks(&self) -> Result<Arc<LockObjects>> {
+        (self.locks.clone()).ok_or_else(|| missing("the Durable Object binding LOCKS"))
     }
 }
 
-impl Runtime for RequestRuntime {
-    fn now_ms(&self) -> u64 {
-        self.system.now_ms()
+impl Host for Cloudflare {
+    fn has_database(&self, kind: DatabaseKind) -> bool {
+        self.databases.has(kind)
     }
 
-    fn sleep(&self, ms: u64) -> BoxFuture<'static, ()> {
-        self.system.sleep(ms)
+    fn database(
+        &self,
+        kind: DatabaseKind,
+        strategy: Strategy,
+        runtime: &Arc<dyn Runtime>,
+    ) -> Result<Database> {
+        self.databases.open(kind, strategy, runtime)
     }
 
-    fn random(&self) -> u64 {
-        self.system.random()
+    fn lanes(&self) -> Result<&dyn Lanes> {
+        Ok((self.lanes.as_ref()).ok_or_else(|| missing("the Durable Object binding BATCHES"))?)
     }
 
-    fn spawn(&self, task: BoxFuture<'static, ()>) {
-        self.context.wait_until(task);
+    fn lock_objects(&self) -> Result<Arc<dyn Store>> {
+        Ok(self.locks()?)
     }
 
-    fn is_request_scoped(&self) -> bool {
-        true
+    fn lock_queues(&self) -> Result<Arc<dyn LockQueues>> {
+        Ok(self.locks()?)
     }
-}
 
-pub fn field(object: &JsValue, name: &str) -> Option<JsValue> {
-    let value = Reflect::get(object, &name.into()).ok()?;
-    (!value.is_null_or_undefined()).then_some(value)
-}
-
-pub fn object<'a>(fields: impl IntoIterator<Item = (&'a str, JsValue)>) -> Object {
-    let object = Object::new();
-    for (name, value) in fields {
-        // Setting a field of a fresh object cannot throw.
-        drop(Reflect::set(&object, &name.into(), &value));
+    fn deployment(&self, tenant: &Tenant) -> &str {
+        self.databases.identity.name(tenant)
     }
-    object
-}
 
-/// What a thrown value says.
-pub fn message(thrown: &JsValue) -> String {
-    match thrown.dyn_ref::<js_sys::Error>() {
-        Some(error) => error.message().into(),
-        None => format!("{thrown:?}"),
+    fn peer(&self) -> Option<&dyn Peer> {
+        Some(self.peer.as_ref()?)
+    }
+
+    fn log(&self, is_error: bool, line: &str) {
+        match is_error {
+            true => console::error_1(&line.into()),
+            false => console::log_1(&line.into()),
+        }
     }
 }
 
-pub fn header(headers: &Headers, name: &str) -> Option<String> {
-    headers.get(name).ok().flatten()
-}
+/// A copy of this Worker on the same storage.
+struct PeerWorker(Fetcher);
 
-/// Sends a request to another Worker or to a Durable Object.
-pub async fn fetch(to: &Fetcher, target: &str, init: Object) -> Result<Response, JsValue> {
-    let url = format!("https://fencepost{target}");
-    let sent = to.fetch_with_str_and_init(&url, init.unchecked_ref::<RequestInit>())?;
-    Ok(JsFuture::from(sent).await?.unchecked_into())
-}
-
-pub async fn aborted(signal: &AbortSignal) {
-    if !signal.aborted() {
-        let abort = js_sys::Promise::new(&mut |resolve, _| {
-            drop(signal.add_event_listener_with_callback("abort", &resolve));
-        });
-        drop(JsFuture::from(abort).await);
+impl Peer for PeerWorker {
+    fn send(&self, request: Request<String>) -> BoxFuture<'_, Result<Response<Body>, String>> {
+        Box::pin(async move {
+            let init = js::object([
+                ("method", request.method().as_str().into()),
+                ("headers", response::headers_to_js(request.headers()).into()),
+                ("body", request.body().into()),
+            ]);
+            let sent = js::fetch(&self.0, &request.uri().to_string(), init).await;
+            let sent = sent.map_err(|thrown| js::message(&thrown))?;
+            let mut response = Response::new(request::streamed(sent.body()));
+            *response.status_mut() = sent.status().try_into().unwrap_or_default();
+            *response.headers_mut() = request::headers(&sent.headers());
+            Ok(response)
+        })
     }
-}
-
-/// Awaits the promise that `text()` gave.
-pub async fn text(promised: Result<js_sys::Promise, JsValue>) -> Result<String, JsValue> {
-    Ok(JsFuture::from(promised?)
-        .await?
-        .as_string()
-        .unwrap_or_default())
 }

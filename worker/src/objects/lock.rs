@@ -1,38 +1,66 @@
 //! A Durable Object for each lock name: the `durable-object` strategy and `/v1/locks`.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use fencepost::platform::BoxFuture;
-use fencepost::queue::{OVERDUE_MS, Operation, Outcome, SILENCE_MS};
-use fencepost::store::{Attempt, Bid, Keeper, QueueHost, Waking};
-use fencepost::{Error, ErrorKind, Result, Runtime};
+use fencepost::queue::{NamedOperation, Operation, Outcome};
+use fencepost::store::{LockTable, QueueHost, Waking};
+use fencepost::{Error, ErrorKind, Result, runtime};
+use fencepost_api::LockQueues;
+use fencepost_service::LockHome;
+use futures_util::future::join_all;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use worker::{DurableObject, Env, ObjectNamespace, Request, Response, State, durable_object};
 
-use super::shelf::StoredQueue;
+use super::stored_queue::StoredQueue;
 
-/// An object keeps one queue, so its keeper needs no name for it.
+/// An object keeps one queue, so its table needs no name for it.
 const NAME: &str = "";
 
 #[derive(Serialize, Deserialize)]
-pub enum Message {
+enum Message {
     /// One step of the queue protocol.
     Step(Operation),
-    /// A whole wait, which ends with the lock or out of its queue.
-    Acquire { bid: Bid, wait_ms: u64 },
-    /// Releases this very grant. It leaves no tombstone, so the owner may come again at once.
+    /// Several, none of which is held back.
+    Steps(Vec<Operation>),
+    /// Releases this very grant. It leaves no tombstone, so its key can be used again at once.
     Release { owner: String, fence: u64 },
 }
 
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Answer {
+    One(Outcome),
+    Each(Vec<Outcome>),
+}
+
 /// The way to the lock objects.
-#[derive(Clone)]
 pub struct LockObjects(pub ObjectNamespace);
 
 impl LockObjects {
-    pub async fn send(&self, name: &str, message: &Message) -> Result<Outcome> {
+    async fn send<T: DeserializeOwned>(&self, name: &str, message: &Message) -> Result<T> {
         super::ask(&self.0, name, message)
             .await
             .map_err(|cause| Error::new(ErrorKind::OutcomeUnknown, cause))
+    }
+
+    /// Sends one message to each object, all at once.
+    async fn send_each(&self, batch: Vec<NamedOperation>) -> Vec<Result<Outcome>> {
+        let mut by_name = BTreeMap::<&str, Vec<Operation>>::new();
+        for NamedOperation { name, operation } in &batch {
+            by_name.entry(name).or_default().push(operation.clone());
+        }
+        let replies = by_name.into_iter().map(|(name, operations)| async move {
+            let reply = self.send(name, &Message::Steps(operations)).await;
+            (name, reply.map(Vec::into_iter))
+        });
+        let mut replies = BTreeMap::from_iter(join_all(replies).await);
+        let outcome = |named: &NamedOperation| match replies.get_mut(&*named.name) {
+            Some(Err(error)) => Some(Err(error.clone())),
+            reply => reply?.as_mut().ok()?.next().map(Ok),
+        };
+        batch.iter().map_while(outcome).collect()
     }
 }
 
@@ -44,24 +72,36 @@ impl QueueHost for LockObjects {
     fn apply<'a>(&'a self, name: &'a str, operation: Operation) -> BoxFuture<'a, Result<Outcome>> {
         Box::pin(async { self.send(name, &Message::Step(operation)).await })
     }
+
+    fn apply_each(&self, batch: Vec<NamedOperation>) -> BoxFuture<'_, Vec<Result<Outcome>>> {
+        Box::pin(self.send_each(batch))
+    }
+}
+
+impl LockQueues for LockObjects {
+    fn home(&self) -> LockHome {
+        LockHome::Objects
+    }
+
+    fn release_grant<'a>(
+        &'a self,
+        name: &'a str,
+        owner: String,
+        fence: u64,
+    ) -> BoxFuture<'a, Result<Outcome>> {
+        Box::pin(async move { self.send(name, &Message::Release { owner, fence }).await })
+    }
 }
 
 #[durable_object(alarm)]
 pub struct LockObject {
-    keeper: Keeper<StoredQueue>,
-    stored: StoredQueue,
-    runtime: Arc<dyn Runtime>,
+    table: LockTable<StoredQueue>,
 }
 
 impl DurableObject for LockObject {
     fn new(state: State, _env: Env) -> Self {
-        let (stored, runtime) = (StoredQueue::new(&state), fencepost::runtime::system());
-        let keeper = Keeper::with_shelf(stored.clone(), runtime.clone());
-        Self {
-            keeper,
-            stored,
-            runtime,
-        }
+        let table = LockTable::with_storage(StoredQueue::new(&state), runtime::system());
+        Self { table }
     }
 
     async fn fetch(&self, request: Request) -> worker::Result<Response> {
@@ -72,52 +112,22 @@ impl DurableObject for LockObject {
     }
 
     async fn alarm(&self) -> worker::Result<Response> {
-        self.stored
-            .forget_if_idle(self.runtime.now_ms())
-            .map_err(thrown)?;
+        let now_ms = runtime::system().now_ms();
+        (self.table.storage().forget_if_idle(now_ms)).map_err(thrown)?;
         Response::empty()
     }
 }
 
 impl LockObject {
-    async fn act(&self, message: Message) -> Result<Outcome> {
-        match message {
-            Message::Step(operation) => self.keeper.apply(NAME, operation).await,
-            Message::Acquire { bid, wait_ms } => self.acquire(bid, wait_ms).await,
-            Message::Release { owner, fence } => self.release(owner, fence),
-        }
-    }
-
-    async fn acquire(&self, bid: Bid, wait_ms: u64) -> Result<Outcome> {
-        let received_ms = self.runtime.now_ms();
-        let deadline_ms = received_ms + wait_ms;
-        // Often enough to be neither overdue nor silent.
-        let heartbeat_ms = (bid.lease_ms / 3).clamp(OVERDUE_MS / 2, SILENCE_MS / 3);
-        while let left_ms @ 1.. = deadline_ms.saturating_sub(self.runtime.now_ms()) {
-            let poll = Operation::Acquire(Bid {
-                enqueue: true,
-                patience_ms: left_ms.min(heartbeat_ms),
-                ..bid.clone()
-            });
-            if let Outcome::Attempt(Attempt::Granted { .. }) = self.keeper.apply(NAME, poll).await?
-            {
-                break;
+    async fn act(&self, message: Message) -> Result<Answer> {
+        Ok(match message {
+            Message::Step(operation) => Answer::One(self.table.apply(NAME, operation).await?),
+            Message::Release { owner, fence } => Answer::One(self.release(owner, fence)?),
+            Message::Steps(operations) => {
+                let step = |operation| self.table.step(NAME, operation);
+                Answer::Each(operations.iter().map(step).collect::<Result<_>>()?)
             }
-        }
-        // One last step either claims the grant or leaves the queue, so none can fall in between.
-        let waited_ms = self.runtime.now_ms() - received_ms;
-        let mut outcome = self.keeper.step(
-            NAME,
-            &Operation::Acquire(Bid {
-                enqueue: false,
-                ..bid
-            }),
-        )?;
-        if let Outcome::Attempt(Attempt::Granted { valid_ms, .. }) = &mut outcome {
-            // The sender counts from when it sent the bid.
-            *valid_ms += waited_ms;
-        }
-        Ok(outcome)
+        })
     }
 
     /// Nothing is awaited here, so the check and the release are one step.
@@ -127,14 +137,8 @@ impl LockObject {
             fence,
             lease_ms: 0,
         };
-        match self.keeper.step(NAME, &check)? {
-            Outcome::Held(true) => self.keeper.step(
-                NAME,
-                &Operation::Release {
-                    owner,
-                    tombstone_ms: 0,
-                },
-            ),
+        match self.table.step(NAME, &check)? {
+            Outcome::Held(true) => self.table.step(NAME, &Operation::release(owner, 0)),
             lost => Ok(lost),
         }
     }
