@@ -5,12 +5,13 @@ import { text } from "node:stream/consumers";
 
 import { fromRoot } from "./root.ts";
 
-export type ServerKind = "redis" | "gateway" | "postgres" | "mysql";
+export type ServerKind =
+  "fencepost" | "redis" | "gateway" | "postgres" | "mysql" | "mariadb" | "pgbouncer";
 
 export interface ServerOptions {
   /** Keeps the data there, durably. Without it, each start is an empty, unsynced server. */
   directory?: string | undefined;
-  env?: Record<string, string>;
+  env?: Record<string, string | undefined>;
 }
 
 /** A local server, run by `scripts/server`. It ends with this process at the latest. */

@@ -2,8 +2,8 @@
 import assert from "node:assert/strict";
 import { after, describe, test } from "node:test";
 
-import { Api, until, Worker } from "../support/index.ts";
-import { expectProblem, expectStatus, logged } from "./helpers.js";
+import { Api, startHost, until } from "../support/index.ts";
+import { expectProblem, expectStatus, logged, OWN_LOCKS } from "./helpers.js";
 
 const OPEN_PATHS = ["/docs", "/health", "/openapi.json", "/v1/sandboxes", "/v1/strategies"];
 
@@ -14,17 +14,14 @@ const vars = {
   CORS_ORIGINS: ["https://Shop.example/", "https://admin.example"],
   LOG_REQUESTS: "true",
 };
-const worker = await Worker.start({ vars });
-const { api } = worker;
-after(() => worker.stop());
+const host = await startHost({ vars });
+const { api } = host;
+after(() => host.stop());
 
 describe("tokens", () => {
   test("two are valid at once, and open the same data", async () => {
     await expectStatus(200, api.put("/v1/stock/shared", { quantity: 4 }));
-    const stock = await expectStatus(
-      200,
-      new Api(worker.url, "new-secret").get("/v1/stock/shared"),
-    );
+    const stock = await expectStatus(200, new Api(host.url, "new-secret").get("/v1/stock/shared"));
     assert.equal(stock.on_hand, 4);
   });
 
@@ -38,8 +35,9 @@ describe("tokens", () => {
     const locks = ["acquire", "queue", "release", "renew"].map(
       (verb) => `/v1/locks/{name}/${verb}`,
     );
-    assert.deepEqual(await pathsOpenTo("locks-secret"), [...OPEN_PATHS, ...locks].sort());
-    const browser = new Api(worker.url, "locks-secret");
+    const open = [...OPEN_PATHS, ...locks, "/v1/locks/batch"];
+    assert.deepEqual(await pathsOpenTo("locks-secret"), open.sort());
+    const browser = new Api(host.url, "locks-secret");
     await expectStatus(200, browser.post("/v1/locks/editor/acquire", { lease_ms: 600_000 }));
     await expectProblem(409, "lock_busy", api.post("/v1/locks/editor/acquire", { wait_ms: 0 }));
   });
@@ -51,7 +49,7 @@ async function pathsOpenTo(token) {
   for (const [template, operations] of Object.entries(paths)) {
     for (const method of Object.keys(operations)) {
       const path = template.replace(/{\w+}/, "shared");
-      const { status } = await new Api(worker.url, token).request(method.toUpperCase(), path);
+      const { status } = await new Api(host.url, token).request(method.toUpperCase(), path);
       if (status !== 401) open.push(template);
     }
   }
@@ -62,7 +60,7 @@ describe("no token reaches another tenant's", async () => {
   const tenants = [
     api,
     await api.sandbox({ strategy: "batched" }),
-    await api.sandbox({ strategy: "durable-object" }),
+    await api.sandbox({ strategy: OWN_LOCKS }),
   ];
 
   test("rows", async () => {
@@ -137,7 +135,7 @@ describe("no token reaches another tenant's", async () => {
 
 describe("CORS", () => {
   const preflight = (origin) =>
-    new Api(worker.url).request("OPTIONS", "/v1/holds", undefined, {
+    new Api(host.url).request("OPTIONS", "/v1/holds", undefined, {
       origin,
       "access-control-request-method": "POST",
     });
@@ -147,7 +145,7 @@ describe("CORS", () => {
     const { status, headers } = await preflight(origin);
     assert.deepEqual([status, headers.get("access-control-allow-origin")], [204, origin]);
     assert.match(headers.get("access-control-allow-headers"), /authorization.*idempotency-key/);
-    const refused = await new Api(worker.url).get("/v1/stock", { origin });
+    const refused = await new Api(host.url).get("/v1/stock", { origin });
     assert.deepEqual(
       [refused.status, refused.headers.get("access-control-allow-origin")],
       [401, origin],
@@ -169,10 +167,10 @@ test("a write has a request id, Server-Timing and one log line without secrets",
   assert.match(headers.get("server-timing"), /load;dur=\d+.*commit;dur=\d+.*total;dur=\d+$/);
   const id = headers.get("x-request-id");
   const line = await until("the log line", () =>
-    logged(worker, "request").find((line) => line.request_id === id),
+    logged(host, "request").find((line) => line.request_id === id),
   );
   assert.deepEqual([line.method, line.path, line.status], ["PUT", "/v1/stock/seen", 200]);
-  assert.doesNotMatch(worker.logs.join(), /secret|private|sandbox_/);
+  assert.doesNotMatch(host.logs.join(), /secret|private|sandbox_/);
 });
 
 test("a caller's own request id is kept", async () => {

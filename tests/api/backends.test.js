@@ -1,26 +1,34 @@
-// The Worker between its callers and its servers: Hyperdrive, budgets, disconnects and outages.
+// A host between its callers and its servers: Hyperdrive, budgets, disconnects and outages.
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 
-import { Api, startBackends, TcpProxy, until, Worker } from "../support/index.ts";
+import {
+  Api,
+  isWorker,
+  startBackends,
+  startHost,
+  TcpProxy,
+  until,
+  workerOnly,
+} from "../support/index.ts";
 import { expectInvalid, expectProblem, expectStatus, logged } from "./helpers.js";
 
 const backends = await startBackends({ redis: 1, postgres: true });
 const [node] = backends.redis;
 const pool = await TcpProxy.start(backends.postgres.url);
-const worker = await Worker.start({
+const host = await startHost({
   vars: {
     ...backends.vars,
-    POSTGRES_URL: undefined,
+    POSTGRES_URL: isWorker ? undefined : pool.url,
     STRATEGY: "redis-fair",
     SUBREQUEST_LIMIT: "50",
     SANDBOXES: "on",
   },
   hyperdrives: { HYPERDRIVE_POSTGRES: pool.url },
 });
-const { api } = worker;
+const { api } = host;
 after(async () => {
-  await worker.stop();
+  await host.stop();
   await pool.stop();
   await backends.stop();
 });
@@ -50,20 +58,24 @@ async function stall(sku, startWrite) {
   return { key, write, release };
 }
 
-test("a Hyperdrive binding serves row locks and batches, and refuses named locks", async () => {
-  for (const strategy of ["pessimistic", "batched"]) {
-    const sandbox = await stocked("tea", { strategy, database: "postgres" });
-    assert.equal((await expectStatus(200, buy(sandbox, "tea"))).on_hand, 4);
-  }
-  await expectInvalid(
-    api.post("/v1/sandboxes", { strategy: "named-lock", database: "postgres" }),
-    /pool/,
-  );
-});
+test(
+  "a Hyperdrive binding serves row locks and batches, and refuses named locks",
+  workerOnly("Hyperdrive is Cloudflare's"),
+  async () => {
+    for (const strategy of ["pessimistic", "batched"]) {
+      const sandbox = await stocked("tea", { strategy, database: "postgres" });
+      assert.equal((await expectStatus(200, buy(sandbox, "tea"))).on_hand, 4);
+    }
+    await expectInvalid(
+      api.post("/v1/sandboxes", { strategy: "named-lock", database: "postgres" }),
+      /pool/,
+    );
+  },
+);
 
 test("a write whose caller hangs up still commits and releases", async () => {
   const sandbox = await stocked("abandoned", { ...SPIN, work_ms: 200 });
-  const direct = new Api(worker.directUrl, sandbox.token);
+  const direct = new Api(host.directUrl, sandbox.token);
   const { key, write, release } = await stall("abandoned", () =>
     direct.postAndHold("/v1/stock/abandoned/decrease", { quantity: 1 }),
   );
@@ -74,17 +86,21 @@ test("a write whose caller hangs up still commits and releases", async () => {
   assert.equal(await onHand(sandbox, "abandoned"), 4);
 });
 
-test("a long wait ends busy within the free plan's 50 subrequests", async () => {
-  const sandbox = await stocked("contended", { ...SPIN, wait_ms: 5000 });
-  const { key, write, release } = await stall("contended", () => buy(sandbox, "contended"));
-  release();
-  await expectStatus(200, write);
-  await redis("SET", key, "another holder");
-  const { trace } = await expectProblem(503, "busy", buy(sandbox, "contended"));
-  assert.ok(trace.store_calls <= 32, `${trace.store_calls} calls`);
-  assert.equal(await redis("GET", key), "another holder");
-  assert.equal(await onHand(sandbox, "contended"), 4);
-});
+test(
+  "a long wait ends busy within the free plan's 50 subrequests",
+  workerOnly("a server has no such limit"),
+  async () => {
+    const sandbox = await stocked("contended", { ...SPIN, wait_ms: 5000 });
+    const { key, write, release } = await stall("contended", () => buy(sandbox, "contended"));
+    release();
+    await expectStatus(200, write);
+    await redis("SET", key, "another holder");
+    const { trace } = await expectProblem(503, "busy", buy(sandbox, "contended"));
+    assert.ok(trace.store_calls <= 32, `${trace.store_calls} calls`);
+    assert.equal(await redis("GET", key), "another holder");
+    assert.equal(await onHand(sandbox, "contended"), 4);
+  },
+);
 
 test("with Redis stopped, its strategies answer 503 and write nothing", async () => {
   const strategies = ["redis-spin", "redis-pubsub", "redis-fair", "redis-pessimistic", "redis-lua"];
@@ -112,7 +128,7 @@ test("/health then fails without naming a host, and the log has the cause", asyn
   );
   assert.doesNotMatch(detail, /127\.0\.0\.1/);
   await until("the log line", () =>
-    logged(worker, "health").some(({ backend }) => backend === "redis"),
+    logged(host, "health").some(({ backend }) => backend === "redis"),
   );
 });
 

@@ -3,25 +3,26 @@ import assert from "node:assert/strict";
 import { after, describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { startBackends, times, until, Worker } from "../support/index.ts";
-import { expectProblem, expectStatus, sum } from "./helpers.js";
+import { isWorker, startBackends, startHost, times, until } from "../support/index.ts";
+import { expectProblem, expectStatus, INSTANCES, sum } from "./helpers.js";
 
 const SKUS = ["cup", "tea", "pot"];
 const UNITS = 6;
 
 const backends = await startBackends({ redis: 3, postgres: true, mysql: true });
-const worker = await Worker.start({ vars: backends.vars, peer: true });
+const host = await startHost({ vars: backends.vars, peer: true });
 after(async () => {
-  await worker.stop();
+  await host.stop();
   await backends.stop();
 });
 
-const { items } = await expectStatus(200, worker.api.get("/v1/strategies"));
+const { items } = await expectStatus(200, host.api.get("/v1/strategies"));
 const safe = items.filter((strategy) => strategy.safe);
 
-test("with every back end there, all twelve safe strategies are offered", async () => {
-  assert.equal(safe.filter(({ databases }) => databases.length >= 2).length, 12);
-  const health = await expectStatus(200, worker.api.get("/health"));
+test("with every back end there, every safe strategy that the host can run is offered", async () => {
+  const missing = safe.filter(({ databases }) => databases.length < 2).map(({ name }) => name);
+  assert.deepEqual([safe.length, missing], [12, isWorker ? [] : ["durable-object"]]);
+  const health = await expectStatus(200, host.api.get("/health"));
   assert.equal(health.status, "ok");
   assert.deepEqual(Object.keys(health.checks), [
     "d1",
@@ -38,7 +39,13 @@ for (const { name: strategy, databases } of safe) {
   describe(strategy, { concurrency: true }, () => {
     for (const database of databases) {
       const open = () =>
-        worker.api.sandbox({ strategy, database, instances: 2, work_ms: 2, wait_ms: 120_000 });
+        host.api.sandbox({
+          strategy,
+          database,
+          instances: INSTANCES,
+          work_ms: 2,
+          wait_ms: 120_000,
+        });
       test(`a contended checkout keeps the books on ${database}`, async () =>
         checkout(await open()));
       test(`overlapping repeats of a key have one effect on ${database}`, async () =>
@@ -54,6 +61,7 @@ async function checkout(api) {
   );
   const outcomes = await times(UNITS + 2, (shopper) => shop(api, shopper));
   const sold = outcomes.filter((hold) => hold?.status === "confirmed");
+  assert.ok(outcomes.filter(Boolean).length >= UNITS);
   assert.ok(sold.length <= UNITS);
   for (const sku of SKUS) {
     const stock = await expectStatus(200, api.get(`/v1/stock/${sku}`));
@@ -124,7 +132,7 @@ async function repeats(api) {
     instances.add(trace.instance);
     answers.add(JSON.stringify(answer));
   }
-  assert.deepEqual([answers.size, instances.size], [1, 2]);
+  assert.deepEqual([answers.size, instances.size], [1, INSTANCES]);
   await expectProblem(422, "idempotency_key_reused", hold(2));
   assert.equal((await expectStatus(200, api.get("/v1/stock/tea"))).held, 1);
 }

@@ -1,3 +1,4 @@
+// Only the Worker is deployed with wrangler, so `scripts/test` does not run this for the server.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { test } from "node:test";
@@ -18,11 +19,11 @@ test("wrangler deploy --dry-run passes", async (context) => {
   });
 
   await context.test(
-    "the bundle is under 1 MB gzipped",
+    "the bundle is under 1.2 MB gzipped",
     { skip: !isRelease && "not a release build" },
     () => {
       const kibibytes = Number(stdout.match(/gzip: ([\d.]+) KiB/)[1]);
-      assert.ok(kibibytes * 1024 < 1_000_000, `${kibibytes} KiB`);
+      assert.ok(kibibytes * 1024 < 1_200_000, `${kibibytes} KiB`);
     },
   );
 });

@@ -1,5 +1,13 @@
 import assert from "node:assert/strict";
 
+import { isWorker } from "../support/index.ts";
+
+/** A strategy that takes locks, and needs no server beside the host. */
+export const OWN_LOCKS = isWorker ? "durable-object" : "sql-lease";
+
+/** How many instances a sandbox can have. A second is a Worker's service binding. */
+export const INSTANCES = isWorker ? 2 : 1;
+
 export const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 
 /** The body of a reply that must have this status. */
@@ -44,9 +52,17 @@ export const purchase = (sku) => ({
   body: { quantity: 1 },
 });
 
-/** The Worker's structured log lines of one kind. */
-export const logged = (worker, event) =>
-  worker.logs
+/** The host's structured log lines of one kind. */
+export const logged = (host, event) =>
+  host.logs
     .filter((line) => line.startsWith("{"))
     .map((line) => JSON.parse(line))
     .filter((line) => line.event === event);
+
+export const booking = (resource, changes) => ({
+  resource,
+  customer: "ann",
+  start: "2030-01-01T09:00:00Z",
+  end: "2030-01-01T10:00:00Z",
+  ...changes,
+});

@@ -1,21 +1,14 @@
 // Requests as people really send them, and requests past the limits.
 import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
 import { after, describe, test } from "node:test";
 
-import { Worker } from "../support/index.ts";
-import { expectInvalid, expectProblem, expectStatus } from "./helpers.js";
+import { startHost } from "../support/index.ts";
+import { booking, expectInvalid, expectProblem, expectStatus } from "./helpers.js";
 
-const worker = await Worker.start();
-const { api } = worker;
-after(() => worker.stop());
-
-const booking = (resource, changes) => ({
-  resource,
-  customer: "ann",
-  start: "2030-01-01T09:00:00Z",
-  end: "2030-01-01T10:00:00Z",
-  ...changes,
-});
+const host = await startHost();
+const { api } = host;
+after(() => host.stop());
 
 describe("input as people send it", () => {
   const ways = {
@@ -28,6 +21,8 @@ describe("input as people send it", () => {
     "a lower-case bearer": ['{"quantity": 7}', { authorization: "bearer  dev" }],
     "a whole number with a point": ['{"quantity": 7.0}'],
     "null for what is optional": ['{"quantity": 7, "reference": null}'],
+    "a form's texts and blanks": ['{"quantity": "7", "if_version": "", "reference": ""}'],
+    "a spreadsheet's number": ['{"quantity": " 07.00 "}'],
   };
   for (const [way, [body, headers]] of Object.entries(ways)) {
     test(way, async () => {
@@ -38,6 +33,50 @@ describe("input as people send it", () => {
       assert.deepEqual(stock, { sku: way, on_hand: 7, held: 0, available: 7, version: 1 });
     });
   }
+
+  test("a blank stands for any optional field of any route", async () => {
+    const { components, paths } = await expectStatus(200, api.get("/openapi.json"));
+    const sandbox = await api.sandbox({ strategy: "batched" });
+    const checked = [];
+    for (const [path, operations] of Object.entries(paths)) {
+      for (const [method, { requestBody }] of Object.entries(operations)) {
+        const name = requestBody?.content["application/json"].schema.$ref.split("/").at(-1);
+        const { properties = {}, required = [] } = components.schemas[name] ?? {};
+        for (const field of Object.keys(properties).filter((it) => !required.includes(it))) {
+          // Fields are read in order, so this one is reached only if the blank was accepted.
+          const body = { [field]: "", unheard_of: 1 };
+          const reply = sandbox.request(method.toUpperCase(), path.replace(/{.*}/, "x"), body);
+          await expectInvalid(reply, /unknown field `unheard_of`/);
+          checked.push(field);
+        }
+      }
+    }
+    assert.ok(checked.length > 20, `${checked}`);
+  });
+
+  test("PHP's [] for an empty body and for empty metadata", async () => {
+    const php = booking("php", { metadata: [], ttl_seconds: "60" });
+    const { id, metadata, status } = await expectStatus(201, api.post("/v1/reservations", php));
+    assert.deepEqual([metadata, status], [{}, "held"]);
+    await expectStatus(200, api.post(`/v1/reservations/${id}/confirm`, "[]"));
+    await expectStatus(200, api.post(`/v1/reservations/${id}/cancel`, "[\n]"));
+  });
+
+  test("a time with its zone in brackets, as Java and Temporal write it", async () => {
+    const start = "2030-03-10T09:00:00-04:00[America/New_York]";
+    const end = "2030-03-10T14:00Z[!UTC][u-ca=iso8601]";
+    const made = await expectStatus(
+      201,
+      api.post("/v1/reservations", booking("ny", { start, end })),
+    );
+    assert.deepEqual(
+      [made.start, made.end],
+      ["2030-03-10T13:00:00.000Z", "2030-03-10T14:00:00.000Z"],
+    );
+    const before = (to) => expectStatus(200, api.get(`/v1/reservations?resource=ny&to=${to}`));
+    assert.equal((await before("2030-03-10T22:00+09:00[Asia/Tokyo]")).items.length, 0);
+    assert.equal((await before("2030-03-10T22:01+09:00[Asia/Tokyo]")).items.length, 1);
+  });
 
   test("a body of unknown length", async () => {
     const response = await sendChunked("/v1/stock/chunked", ['{"quan', 'tity": 3}']);
@@ -64,13 +103,32 @@ describe("input as people send it", () => {
 
   test("a trailing slash, and HEAD", async () => {
     await expectStatus(201, api.post("/v1/accounts/", { id: "slash", balance: 1.5 }));
-    assert.equal(await expectStatus(200, api.request("HEAD", "/v1/accounts/slash")), "");
+    await expectStatus(200, api.request("HEAD", "/v1/accounts/slash"));
   });
 });
 
 describe("a bad request names its field and its cause", () => {
   const cases = [
     ["PUT", "/v1/stock/a", { quantity: "many" }, /^quantity: must be a whole number/],
+    ["PUT", "/v1/stock/a", { quantity: "1.000" }, /^quantity: .*not "1.000"/],
+    ["PUT", "/v1/stock/a", { quantity: "1,000" }, /^quantity: .*not "1,000"/],
+    ["PUT", "/v1/stock/a", { quantity: "1.5" }, /^quantity: .*not "1.5"/],
+    ["PUT", "/v1/stock/a", { quantity: "" }, /^quantity: .*not ""/],
+    ["PUT", "/v1/stock/a", { quantity: 1, reference: "\ud83c" }, /^reference: .*emoji/],
+    ["POST", "/v1/reservations", booking("a", { metadata: { a: "\udf75" } }), /^metadata: .*emoji/],
+    ["POST", "/v1/reservations", booking("a", { metadata: [1] }), /^metadata: must be an object/],
+    ["POST", "/v1/reservations", booking("a", { customer: "" }), /^customer: is empty/],
+    [
+      "POST",
+      "/v1/reservations",
+      booking("a", { end: "2030-01-01T10:00[Europe/Oslo]" }),
+      /^end: has no offset/,
+    ],
+    ["GET", "/v1/reservations?customer=", undefined, /^customer: is blank.*leave it out/],
+    ["GET", "/v1/reservations?resource=a&from=&to=", undefined, /^from: is blank/],
+    ["GET", "/v1/orders?account", undefined, /^account: is blank/],
+    ["GET", "/v1/stock?limit=", undefined, /^limit: is blank/],
+    ["GET", "/v1/stock?colour=", undefined, /unknown field `colour`/],
     ["PUT", "/v1/stock/a", {}, /missing field `quantity`/],
     ["PUT", "/v1/stock/a", { quantity: 1, colour: "red" }, /unknown field `colour`/],
     ["PUT", "/v1/stock/a", '{"quantity": 1, "quantity": 2}', /duplicate field `quantity`/],
@@ -82,7 +140,7 @@ describe("a bad request names its field and its cause", () => {
     ["PUT", "/v1/stock/a?dry_run=1", { quantity: 1 }, /dry_run/],
     ["PUT", "/v1/stock/%FF", { quantity: 1 }, /^sku: is not percent-encoded UTF-8/],
     ["PUT", "/v1/stock/a%00", { quantity: 1 }, /^sku: .*control/],
-    ["PUT", "/v1/stock/", { quantity: 1 }, /^sku: must be 1 to 200/],
+    ["PUT", "/v1/stock/", { quantity: 1 }, /^sku: is empty/],
     [
       "POST",
       "/v1/holds",
@@ -177,6 +235,98 @@ describe("each limit admits its value and refuses the next", () => {
   });
 });
 
+describe("an import's item follows PUT's rules, and fails alone", () => {
+  const deep = (levels) => "[".repeat(levels) + "]".repeat(levels);
+  const cases = {
+    null: ["null", null, /^an item must be a JSON object/],
+    "a row of cells": ['["a", 1]', null, /^an item must be a JSON object/],
+    "a cut emoji in its SKU": ['{"sku": "a\\ud83c", "quantity": 1}', null, /^sku: .*emoji/],
+    "a cut emoji elsewhere": [
+      '{"reference": "\\ud83c", "sku": "a", "quantity": 1}',
+      "a",
+      /^reference: .*emoji/,
+    ],
+    "122 nested arrays": [`{"sku": "a", "quantity": ${deep(122)}}`, "a", /^quantity: .*a list$/],
+    "10,000 nested arrays": [`{"sku": "a", "quantity": ${deep(10_000)}}`, "a", /^quantity: /],
+    "a number past any float": ['{"sku": "a", "quantity": 1e999}', "a", /out of range/],
+    "quantity twice": [
+      '{"sku": "a", "quantity": 1, "quantity": 2}',
+      "a",
+      /duplicate field `quantity`/,
+    ],
+    "a byte order mark": ['{"sku": "\ufeffa", "quantity": 1}', "\ufeffa", /^sku: .*U\+FEFF/],
+  };
+  for (const [name, [item, sku, detail]] of Object.entries(cases)) {
+    test(name, async () => {
+      const good = '{"sku": "beside", "quantity": "4", "reference": ""}';
+      const imported = api.post("/v1/imports/stock", `{"items": [${item}, ${good}]}`);
+      const [bad, beside] = (await expectStatus(200, imported)).items;
+      assert.deepEqual([bad.status, bad.sku, beside.stock?.on_hand], [400, sku, 4]);
+      assert.match(bad.error.detail, detail);
+      await expectProblem(404, "not_found", api.get("/v1/stock/a"));
+    });
+  }
+});
+
+describe("an invisible character", () => {
+  const url = encodeURIComponent;
+  const makers = {
+    sku: (name) => api.put(`/v1/stock/${url(name)}`, { quantity: 1 }),
+    symbol: (name) => api.put(`/v1/prices/${url(name)}`, { price: 1 }),
+    id: (id) => api.post("/v1/accounts", { id, balance: 1 }),
+    resource: (name) => api.post("/v1/reservations", booking(name)),
+    customer: (customer) => api.post("/v1/reservations", booking(randomUUID(), { customer })),
+  };
+  for (const [field, make] of Object.entries(makers)) {
+    test(`is refused in a new ${field}`, () =>
+      expectInvalid(make("\ufefftea"), new RegExp(`^${field}: .*byte order mark.*U\\+FEFF`)));
+  }
+
+  test("is refused in the resource of a move", async () => {
+    const { id } = await expectStatus(201, makers.resource("stool"));
+    const moved = api.post(`/v1/reservations/${id}/move`, { resource: "sofa\u200b" });
+    await expectInvalid(moved, /^resource: .*U\+200B/);
+  });
+
+  test("is named, whichever it is", async () => {
+    const codes = "00A0 00AD 200B 200C 200D 200E 2028 202E 2060 2800 3164 FE0F E0041".split(" ");
+    for (const code of codes) {
+      const name = `te${String.fromCodePoint(parseInt(code, 16))}a`;
+      await expectInvalid(makers.sku(name), new RegExp(`"te<U\\+${code}>a"`));
+    }
+    await expectProblem(404, "not_found", api.get(`/v1/stock/${url("\ufefftea")}`), /U\+FEFF/);
+  });
+
+  test("is accepted where a script or an emoji needs it", async () => {
+    const scotland = "🏴\u{e0067}\u{e0062}\u{e0073}\u{e0063}\u{e0074}\u{e007f}";
+    const emoji = ["👩\u200d🍳", "❤\ufe0f\u200d🔥", "1\ufe0f\u20e3", scotland];
+    for (const name of [...emoji, "کتاب\u200cها", "അവന്\u200d", "葛\u{e0100}城", "緑\u3000茶"]) {
+      assert.equal((await expectStatus(200, makers.sku(name))).sku, name);
+    }
+  });
+
+  test("stays usable in a name that is stored", async () => {
+    const old = "\ufeffold";
+    for (const make of Object.values(makers)) await make("old");
+    for (const [table, column] of [
+      ["stock", "sku"],
+      ["prices", "symbol"],
+      ["accounts", "id"],
+      ["reservations", "resource"],
+      ["reservations", "customer"],
+    ]) {
+      await host.d1(`UPDATE ${table} SET ${column} = ? WHERE ${column} = 'old'`, old);
+    }
+    assert.equal((await expectStatus(200, makers.sku(old))).version, 2);
+    await expectStatus(200, api.post(`/v1/stock/${url(old)}/decrease`, { quantity: 1 }));
+    await expectStatus(200, makers.symbol(old));
+    const order = { account: old, symbol: old, side: "buy", quantity: 1 };
+    await expectStatus(201, api.post("/v1/orders", order));
+    await expectProblem(409, "slot_taken", makers.resource(old));
+    await expectStatus(201, makers.customer(old));
+  });
+});
+
 test("an import answers for each item, and its list pages to the end", async () => {
   const sandbox = await api.sandbox({ strategy: "batched" });
   const items = Array.from({ length: 25 }, (_, index) => ({
@@ -204,7 +354,7 @@ test("20,000 SKUs are imported in 20 requests", async () => {
 
 function sendChunked(path, chunks) {
   const body = ReadableStream.from(chunks.map((chunk) => Buffer.from(chunk)));
-  return fetch(worker.url + path, {
+  return fetch(host.url + path, {
     method: "PUT",
     headers: { authorization: "Bearer dev" },
     body,

@@ -1,19 +1,21 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 
-import { times, until, Worker } from "../support/index.ts";
-import { expectInvalid, expectProblem, expectStatus } from "./helpers.js";
+import { startHost, times, until } from "../support/index.ts";
+import { expectInvalid, expectProblem, expectStatus, OWN_LOCKS } from "./helpers.js";
 
 const LONG = { lease_ms: 600_000 };
 const PATIENT = { ...LONG, wait_ms: 60_000 };
 
-const worker = await Worker.start({ vars: { STRATEGY: "durable-object" } });
-const { api } = worker;
-after(() => worker.stop());
+const host = await startHost({ vars: { STRATEGY: OWN_LOCKS } });
+const { api } = host;
+after(() => host.stop());
 
-const acquire = (name, options) =>
-  api.post(`/v1/locks/${name}/acquire`, { ...LONG, wait_ms: 0, ...options });
-const take = (name, options) => expectStatus(200, acquire(name, options));
+const keyed = (key) => ({ "idempotency-key": key });
+const acquire = (name, options, headers) =>
+  api.post(`/v1/locks/${name}/acquire`, { ...LONG, wait_ms: 0, ...options }, headers);
+const take = (...request) => expectStatus(200, acquire(...request));
 const renew = (name, { lease }, options) =>
   api.post(`/v1/locks/${name}/renew`, { lease, ...options });
 const release = (name, { lease }) => api.post(`/v1/locks/${name}/release`, { lease });
@@ -21,6 +23,18 @@ const step = (name, operation) => api.post(`/v1/locks/${name}/queue`, JSON.strin
 const inspect = async (name) => (await expectStatus(200, step(name, "inspect"))).status;
 const untilWaiting = (name, count) =>
   until(`${count} waiters`, async () => (await inspect(name)).waiting === count);
+const bid = (owner, terms) => ({
+  acquire: {
+    owner,
+    round: 0,
+    ...LONG,
+    capacity: 1,
+    steal: false,
+    enqueue: true,
+    patience_ms: 0,
+    ...terms,
+  },
+});
 const expectBusy = (pending) => expectProblem(409, "lock_busy", pending);
 const expectLost = (pending) => expectProblem(409, "lease_lost", pending);
 
@@ -68,48 +82,69 @@ test("waiters are served in order of arrival, and one that gives up leaves no tr
   assert.deepEqual(served, [1, 2, 3, 4, 5]);
 });
 
-test("ten waiters that hang up delay nobody", async () => {
+test("a hundred waiters that hang up delay nobody", async () => {
   const first = await take("deserted");
-  const hangUps = await times(10, () => api.postAndHold("/v1/locks/deserted/acquire", PATIENT));
-  await untilWaiting("deserted", 10);
+  const hangUps = await times(100, () => api.postAndHold("/v1/locks/deserted/acquire", PATIENT));
+  await untilWaiting("deserted", 100);
   const living = take("deserted", PATIENT);
-  await untilWaiting("deserted", 11);
+  await untilWaiting("deserted", 101);
   for (const hangUp of hangUps) hangUp();
   await untilWaiting("deserted", 1);
+  // Longer than a poll, at whose end one that had not really left would ask again.
+  await sleep(5_500);
+  assert.equal((await inspect("deserted")).waiting, 1);
   await expectStatus(200, release("deserted", first));
-  await living;
+  const { fence } = await living;
+  const { holders, waiting } = await inspect("deserted");
+  assert.deepEqual([holders[0].fence, waiting], [fence, 0]);
 });
 
-test("an owner that hangs up keeps its place for its resend", async () => {
+test("a waiter with a key that hangs up keeps its place for its resend", async () => {
   const first = await take("redial");
-  const asked = { ...PATIENT, owner: "job-8" };
-  const hangUp = await api.postAndHold("/v1/locks/redial/acquire", asked);
+  const hangUp = await api.postAndHold("/v1/locks/redial/acquire", PATIENT, keyed("job-8"));
   await untilWaiting("redial", 1);
   const behind = take("redial", PATIENT);
   await untilWaiting("redial", 2);
   await hangUp();
-  // workerd has seen the reset by the time it has answered a later request.
+  // The host has seen the reset by the time it has answered a later request.
   await inspect("redial");
-  const resent = take("redial", asked);
+  const resent = take("redial", PATIENT, keyed("job-8"));
   await expectStatus(200, release("redial", first));
   await expectStatus(200, release("redial", await resent));
   await expectStatus(200, release("redial", await behind));
   assert.deepEqual(await inspect("redial"), { holders: [], waiting: 0 });
 });
 
-test("a lease that ran out cannot touch the next holder's, even as the same owner", async () => {
-  const stale = await take("paused", { owner: "cron", lease_ms: 20 });
+test("a lease that ran out cannot touch the next holder's, even under the same key", async () => {
+  const stale = await take("paused", { lease_ms: 20 }, keyed("cron"));
   const next = await take("paused", PATIENT);
   assert.ok(next.fence > stale.fence);
   await expectLost(renew("paused", stale));
   await expectStatus(200, release("paused", next));
-  const again = await take("paused", { owner: "cron" });
+  const again = await take("paused", { lease_ms: 20 }, keyed("cron"));
+  assert.ok(again.fence > next.fence);
   await expectLost(release("paused", stale));
-  await expectStatus(200, release("paused", again));
 });
 
-test("an owner's resend gets the same lease, and one release frees it", async () => {
-  const [first, second] = await times(2, () => take("resent", { owner: "job-7" }));
+test("an owner only labels, so two requests with one take turns", async () => {
+  const owner = "web-1";
+  const first = await take("host", { owner, mode: "shared" });
+  await expectBusy(acquire("host", { owner }));
+  const waiter = take("host", { ...PATIENT, owner });
+  await untilWaiting("host", 1);
+  await expectStatus(200, release("host", first));
+  assert.ok((await waiter).fence > first.fence);
+  await expectBusy(acquire("host", { owner }));
+  assert.equal((await inspect("host")).holders[0].label, owner);
+});
+
+test("a key that comes again with other terms waits like anyone", async () => {
+  await take("upgrade", { mode: "shared" }, keyed("job-6"));
+  await expectBusy(acquire("upgrade", {}, keyed("job-6")));
+});
+
+test("a resend with its key gets the same lease, and one release frees it", async () => {
+  const [first, second] = await times(2, () => take("resent", {}, keyed("job-7")));
   assert.equal(second.lease, first.lease);
   await expectStatus(200, release("resent", first));
   await take("resent");
@@ -123,20 +158,24 @@ test("shared holders and permits", async () => {
 });
 
 test("the queue route works on the same locks", async () => {
-  const bid = {
-    owner: "client",
-    round: 0,
-    ...LONG,
-    capacity: 1,
-    steal: false,
-    enqueue: false,
-    patience_ms: 0,
-  };
-  assert.ok((await expectStatus(200, step("both", { acquire: bid }))).attempt.granted.fence > 0);
+  assert.ok((await expectStatus(200, step("both", bid("client")))).attempt.granted.fence > 0);
   await expectBusy(acquire("both"));
-  await expectInvalid(step("both", { acquire: { ...bid, capacity: 0 } }), /capacity/);
+  await expectInvalid(step("both", bid("client", { capacity: 0 })), /capacity/);
   await expectStatus(200, step("both", { release: { owner: "client", tombstone_ms: 0 } }));
   await take("both");
+});
+
+test("one request takes steps on many names, those of each in order", async () => {
+  const batch = (operations) => api.post("/v1/locks/batch", { operations });
+  const steps = ["left", "right", "left"].map((name, at) => ({ name, operation: bid(`${at}`) }));
+  const { outcomes } = await expectStatus(200, batch(steps));
+  assert.deepEqual(
+    outcomes.flatMap(({ attempt }) => Object.keys(attempt)),
+    ["granted", "granted", "wait"],
+  );
+  await expectBusy(acquire("right"));
+  await expectInvalid(batch(Array(251).fill(steps[0])), /250/);
+  await expectInvalid(batch([{ name: "left", operation: "inspect" }]), /alone/);
 });
 
 test("bad options are input errors, never busy", async () => {
@@ -148,12 +187,15 @@ test("bad options are input errors, never busy", async () => {
   await expectInvalid(release("strict", { lease: "mine" }), /^lease:/);
 });
 
-test("holders and fences survive the loss of the object's memory", async () => {
+test("holders and fences survive a reset, and a waiter that it killed does not keep the name", async () => {
   const held = await take("durable");
-  await worker.crash();
-  await until("the Worker to be back", () => api.get("/health").catch(() => false));
+  const killed = acquire("durable", PATIENT).catch(() => "killed");
+  await untilWaiting("durable", 1);
+  await host.crash();
+  assert.equal(await killed, "killed");
+  await until("the host to be back", () => api.get("/health").catch(() => false));
   await expectBusy(acquire("durable"));
   assert.equal((await expectStatus(200, renew("durable", held))).fence, held.fence);
   await expectStatus(200, release("durable", held));
-  assert.ok((await take("durable")).fence > held.fence);
+  assert.ok((await take("durable", PATIENT)).fence > held.fence);
 });

@@ -6,17 +6,21 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { promisify } from "node:util";
 
-import { fromRoot, Worker } from "../support/index.ts";
+import { fromRoot, isWorker, NativeServer, startHost, workerOnly } from "../support/index.ts";
 import { expectStatus } from "./helpers.js";
 
-const worker = await Worker.start();
+/** The hosts parse with the same code, so they share the phases, except in `scripts/prove hosts`. */
+const SHARE = isWorker ? "examples,fuzzing" : "examples,coverage";
+const PHASES = process.env.EVERY_PHASE ? "examples,coverage,fuzzing" : SHARE;
+
+const host = await startHost();
 const scratch = mkdtempSync(join(tmpdir(), "fencepost-openapi."));
 after(async () => {
-  await worker.stop();
+  await host.stop();
   rmSync(scratch, { recursive: true });
 });
 
-const document = await expectStatus(200, worker.api.get("/openapi.json"));
+const document = await expectStatus(200, host.api.get("/openapi.json"));
 
 test("the document is OpenAPI 3.1, and every reference in it resolves", () => {
   assert.equal(document.openapi, "3.1.0");
@@ -30,8 +34,18 @@ test("the document is OpenAPI 3.1, and every reference in it resolves", () => {
   );
 });
 
+test(
+  "a server has the Worker's operations, with the same schemas",
+  workerOnly("it compares the two"),
+  async (context) => {
+    const server = await NativeServer.start();
+    context.after(() => server.stop());
+    assert.deepEqual(await expectStatus(200, server.api.get("/openapi.json")), document);
+  },
+);
+
 test("the reference page has every route, and loads nothing", async () => {
-  const { headers, body: page } = await worker.api.get("/docs");
+  const { headers, body: page } = await host.api.get("/docs");
   for (const path of Object.keys(document.paths))
     assert.ok(page.includes(`</b> ${path}</code>`), path);
   assert.match(headers.get("content-security-policy"), /^default-src 'none'/);
@@ -41,11 +55,11 @@ test("the reference page has every route, and loads nothing", async () => {
 });
 
 test("Schemathesis finds no 5xx and no mismatch with the document", async () => {
-  const sandbox = await worker.api.sandbox({ strategy: "batched" });
+  const sandbox = await host.api.sandbox({ strategy: "batched" });
   await expectStatus(201, sandbox.post("/v1/accounts", { id: "ann", balance: "1000" }));
   const env = {
     ...process.env,
-    URL: worker.directUrl,
+    URL: host.directUrl,
     TOKEN: sandbox.token,
     SCHEMATHESIS_HOOKS: fromRoot("tests/api/schemathesis_hooks.py"),
     PYTHONDONTWRITEBYTECODE: "1",
@@ -53,6 +67,7 @@ test("Schemathesis finds no 5xx and no mismatch with the document", async () => 
   const options = [
     ...["--config-file", fromRoot("tests/api/schemathesis.toml")],
     ...["run", `${env.URL}/openapi.json`, "--header", `Authorization: Bearer ${env.TOKEN}`],
+    ...["--phases", PHASES],
   ];
   const { stdout } = await promisify(execFile)("schemathesis", options, {
     cwd: scratch,

@@ -4,12 +4,19 @@ import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import { after, describe, test } from "node:test";
 
-import { times, until, Worker } from "../support/index.ts";
-import { expectInvalid, expectProblem, expectStatus, purchase, volley } from "./helpers.js";
+import { isWorker, startHost, times, until } from "../support/index.ts";
+import {
+  expectInvalid,
+  expectProblem,
+  expectStatus,
+  INSTANCES,
+  purchase,
+  volley,
+} from "./helpers.js";
 
-const worker = await Worker.start({ peer: true });
-const { api } = worker;
-after(() => worker.stop());
+const host = await startHost({ peer: true });
+const { api } = host;
+after(() => host.stop());
 
 const purchases = (count) => Array.from({ length: count }, () => purchase("tea"));
 const onHand = async (sandbox) => (await expectStatus(200, sandbox.get("/v1/stock/tea"))).on_hand;
@@ -21,14 +28,14 @@ async function stocked(quantity, settings) {
 }
 
 describe("a volley", () => {
-  test("of 500 on two instances answers each request once", async () => {
-    const sandbox = await stocked(300, { instances: 2 });
+  test("of 500 on every instance answers each request once", async () => {
+    const sandbox = await stocked(300, { instances: INSTANCES });
     const lines = (await volley(sandbox, purchases(500))).sort((a, b) => a.index - b.index);
     assert.deepEqual(
       lines.map(({ index }) => index),
       [...Array(500).keys()],
     );
-    assert.ok(lines.every(({ index, body }) => body.trace.instance === "ab"[index % 2]));
+    assert.ok(lines.every(({ index, body }) => body.trace.instance === "ab"[index % INSTANCES]));
     assert.equal(lines.filter(({ status }) => status === 200).length, 300);
     assert.equal(lines.filter(({ body }) => body.code === "insufficient_stock").length, 200);
     assert.equal(await onHand(sandbox), 0);
@@ -47,7 +54,7 @@ describe("a volley", () => {
       sandbox.post("/v1/locks/gate/acquire", { lease_ms: 600_000 }),
     );
     const waiting = { method: "POST", path: "/v1/locks/gate/acquire", body: { wait_ms: 60_000 } };
-    const response = await fetch(`${worker.url}/v1/volleys`, {
+    const response = await fetch(`${host.url}/v1/volleys`, {
       method: "POST",
       headers: { authorization: `Bearer ${sandbox.token}` },
       body: JSON.stringify({ requests: [waiting, purchase("tea")] }),
@@ -98,28 +105,27 @@ describe("a volley", () => {
 });
 
 test("the sweep removes ended sandboxes and old records, and nothing else", async () => {
-  await worker.d1("UPDATE sandboxes SET expires_at = 1");
+  await host.d1("UPDATE sandboxes SET expires_at = 1");
   const live = await stocked(9);
   for (const key of ["old", "recent"]) {
     await expectStatus(200, api.put("/v1/stock/tea", { quantity: 3 }, { "idempotency-key": key }));
   }
-  await worker.d1(
+  await host.d1(
     "UPDATE idempotency_records SET created_at = created_at - ? WHERE id LIKE '%old'",
     8 * 86_400_000,
   );
-  await worker.scheduled();
-  const count = async (from) => (await worker.d1(`SELECT COUNT(*) AS count FROM ${from}`))[0].count;
-  assert.deepEqual(
-    [await count("sandboxes"), await count("stock"), await count("idempotency_records")],
-    [1, 2, 2],
-  );
+  // A server sweeps as it starts, beside its first requests.
+  await (isWorker ? host.scheduled() : host.restart());
+  const count = async (from) => (await host.d1(`SELECT COUNT(*) AS count FROM ${from}`))[0].count;
+  const counts = () => Promise.all(["sandboxes", "stock", "idempotency_records"].map(count));
+  await until("only the live rows to be left", async () => `${await counts()}` === "1,2,2");
   assert.deepEqual([await onHand(live), await onHand(api)], [9, 3]);
 });
 
 describe("with caps", () => {
-  test("a sandbox makes only so many requests, on two instances and in volleys", async () => {
-    await worker.restart({ SANDBOXES: "on", SANDBOX_REQUESTS: "20", SANDBOX_LIMIT: "5" });
-    const sandbox = await stocked(100, { instances: 2 });
+  test("a sandbox makes only so many requests, on any instance and in volleys", async () => {
+    await host.restart({ SANDBOXES: "on", SANDBOX_REQUESTS: "20", SANDBOX_LIMIT: "5" });
+    const sandbox = await stocked(100, { instances: INSTANCES });
     await expectProblem(
       429,
       "rate_limited",
@@ -141,7 +147,7 @@ describe("with caps", () => {
   });
 
   test("a sandbox ends", async () => {
-    await worker.restart({
+    await host.restart({
       SANDBOXES: "unlimited",
       SANDBOX_REQUESTS: undefined,
       SANDBOX_LIMIT: undefined,

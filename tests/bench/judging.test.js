@@ -56,5 +56,5 @@ test("subjects take turns, and each gets its median", async () => {
 test("an unknown benchmark is refused with the choices, before any build", () => {
   const { status, stderr } = spawnSync(fromRoot("scripts/bench"), ["lcks"], { encoding: "utf8" });
   assert.equal(status, 2);
-  assert.match(stderr, /No benchmark starts with "lcks": package, locks, /);
+  assert.match(stderr, /No benchmark starts with "lcks": package, locks-contended, /);
 });

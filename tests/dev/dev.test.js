@@ -30,6 +30,8 @@ async function start() {
   // A process group of its own, as a shell would give it.
   dev = spawn(fromRoot("scripts/dev"), ["--port", `${port}`, "--state", state], {
     detached: true,
+    // The build that the other tests are using must stay.
+    env: { FENCEPOST_PROFILE: "release", ...process.env },
     stdio: ["ignore", "pipe", "inherit"],
   });
   for await (const line of createInterface(dev.stdout)) {

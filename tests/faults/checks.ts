@@ -3,7 +3,10 @@ import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 
 import { fromRoot } from "../support/index.ts";
-import type { Operation, Workload } from "./workloads/workload.ts";
+import { accepted, type Operation, type Workload } from "./workloads/workload.ts";
+
+/** How far apart the database's clock and this process's may be. They are on one machine. */
+const CLOCK_SLACK_MS = 100;
 
 export interface Violation {
   kind: "lost" | "surplus" | "not linearizable" | "deadlock" | "unexpected reply";
@@ -22,15 +25,28 @@ export async function check({ workload, history, storedRows }: Evidence): Promis
     workload.expectedRows([operation]).every((row) => storedRows.includes(row));
   const operations = history.filter((operation) => operation.answer ?? isStored(operation));
   const expectedRows = workload.expectedRows(operations);
+  const events = [...operations, ...accepted(operations, "hold").map(expiry)];
   const findings: [Violation["kind"], string[]][] = [
     ["lost", without(expectedRows, storedRows)],
     // Applied twice, or applied though the caller was told that it was not.
     ["surplus", without(storedRows, expectedRows)],
-    ["not linearizable", (await isLinearizable(workload.name, operations)) ? [] : ["history"]],
+    ["not linearizable", (await isLinearizable(workload.name, events)) ? [] : ["history"]],
   ];
   return findings.flatMap(([kind, subjects]) =>
     subjects.map((subject) => ({ kind, detail: `${workload.name}: ${subject}` })),
   );
+}
+
+/** The instant at which a hold runs out, as one more operation that must find its place. */
+function expiry({ answer, returned_ms }: Operation): Operation {
+  const dueMs = Date.parse(`${answer?.expires_at}`) - performance.timeOrigin;
+  return {
+    request: { kind: "expire", id: answer?.id },
+    answer: null,
+    called_ms: dueMs - CLOCK_SLACK_MS,
+    // A hold whose commit was late has run out as soon as it exists.
+    returned_ms: Math.max(dueMs, returned_ms) + CLOCK_SLACK_MS,
+  };
 }
 
 /** What is left of `rows` when each of `others` has cancelled out one. */

@@ -105,6 +105,35 @@ describe("the checks catch a doctored history", () => {
     assert.deepEqual(await found(seats, booked("first", "second")), ["not linearizable"]);
   });
 
+  test("a hold that is confirmed after its units were shown free, or lives past its time", async () => {
+    const expires_at = new Date(performance.timeOrigin + 1000).toISOString();
+    const level = (held, version) => ({ on_hand: 1, held, version });
+    const at = (called_ms, returned_ms, request, answer) => ({
+      request,
+      answer,
+      called_ms,
+      returned_ms,
+    });
+    const start = [
+      at(0, 1, { kind: "adjust", sku: "tea", delta: 1 }, level(0, 1)),
+      at(2, 3, { kind: "hold" }, { id: "h", status: "held", expires_at }),
+    ];
+    const read = (held) => at(2000, 2001, { kind: "read", sku: "tea" }, level(held, 2));
+    const confirm = (answer) => at(500, 3000, { kind: "confirm", id: "h" }, answer);
+    const judge = (...rest) => {
+      const history = [...start, ...rest];
+      return found(stock, { history, storedRows: stock.workload.expectedRows(history) });
+    };
+    assert.deepEqual(
+      await judge(read(0), confirm({ code: "not_held", current_status: "expired" })),
+      [],
+    );
+    assert.deepEqual(await judge(read(0), confirm({ id: "h", status: "confirmed" })), [
+      "not linearizable",
+    ]);
+    assert.deepEqual(await judge(read(1)), ["not linearizable"]);
+  });
+
   test("an overdraft", async () => {
     const order = { request: { kind: "buy", quantity: 11 }, answer: { id: "x", cost: "1100" } };
     const history = afterAll(account.history, order);

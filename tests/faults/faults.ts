@@ -78,10 +78,10 @@ type Matcher = (bytes: Buffer) => boolean;
 
 const isLoad: Matcher = (bytes) => bytes.includes("FROM idempotency_records");
 
-/** MySQL gets the COMMIT of a write in a packet of its own. The others get it with the writes. */
+/** MySQL gets the COMMIT of a write in a send of its own. The others get it with the writes. */
 function isCommit({ databaseName }: Scene): Matcher {
   return databaseName === "mysql"
-    ? (bytes) => bytes.toString("latin1", 5) === "COMMIT"
+    ? (bytes) => bytes.toString("latin1", 5, 11) === "COMMIT"
     : (bytes) => bytes.includes("INSERT INTO idempotency_records");
 }
 

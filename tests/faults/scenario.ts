@@ -6,15 +6,12 @@ import { Api, type RedisNode, type TcpProxy } from "../support/index.ts";
 import { oneIn, oneOf } from "./chance.ts";
 import { check, type Evidence, type Violation } from "./checks.ts";
 import type { Faults, Scene } from "./faults.ts";
+import { Observations } from "./observations.ts";
 import { Recorder } from "./recorder.ts";
-import type { Reply } from "./send.ts";
 import type { DatabaseName, Site, Stack } from "./stack.ts";
 import { type Stall, Stalls } from "./stalls.ts";
-import { account } from "./workloads/account.ts";
-import { seats } from "./workloads/seats.ts";
-import { stock } from "./workloads/stock.ts";
+import { WORKLOADS } from "./workloads/index.ts";
 
-const WORKLOADS = [stock, seats, account];
 const KEYS = WORKLOADS.flatMap(({ probes }) => Object.keys(probes));
 /** For each workload, on each site. */
 const CLIENTS = 2;
@@ -54,8 +51,7 @@ class Scenario {
   readonly #sandbox: Api;
   readonly #recorders: Recorder[];
   readonly #stalls: Stalls;
-  readonly #violations: Violation[] = [];
-  readonly #counts: Record<string, number> = {};
+  readonly #observations = new Observations();
   #isOver = false;
   /** Clients start nothing while there is a watch, so that waiting is not taken for a stuck lock. */
   #watching: Promise<unknown> | undefined;
@@ -70,10 +66,10 @@ class Scenario {
       link.onRequest = (bytes) => this.#stalls.noteRequest(site, bytes, Date.now());
     }
     const target = {
-      sites: stack.sites,
+      urls: stack.sites.map(({ worker }) => worker.directUrl),
       token: sandbox.token ?? "",
       refusesFromCache: plan.strategy === "redis-lua",
-      observe: this.#observe.bind(this),
+      observations: this.#observations,
     };
     this.#recorders = WORKLOADS.map((workload) => new Recorder(workload, target));
   }
@@ -81,7 +77,8 @@ class Scenario {
   async run(): Promise<Report> {
     const { sites } = this.#stack;
     for (const recorder of this.#recorders) {
-      for (const call of recorder.workload.setup) await recorder.insist(call, oneOf(sites));
+      for (const call of recorder.workload.setup)
+        await recorder.insist(call, oneOf(sites).worker.directUrl);
     }
     const clients = this.#recorders.flatMap((recorder) =>
       sites.flatMap((site) => Array.from({ length: CLIENTS }, () => this.#client(recorder, site))),
@@ -90,15 +87,24 @@ class Scenario {
     // Even after a failure, nothing may be left sending signals once the stack is stopped.
     await Promise.allSettled([injecting, ...clients]);
     const [faultsMs] = await Promise.all([injecting, ...clients]);
-    const evidence = await Promise.all(this.#recorders.map((recorder) => this.#gather(recorder)));
-    const violations = [...this.#violations, ...(await Promise.all(evidence.map(check))).flat()];
-    return { evidence, violations, stalls: this.#stalls.measure(), counts: this.#counts, faultsMs };
+    const evidence = await Promise.all(
+      this.#recorders.map((recorder) => recorder.gather(this.#sandbox)),
+    );
+    const { counts } = this.#observations;
+    const violations = [
+      ...this.#observations.violations,
+      ...(await Promise.all(evidence.map(check))).flat(),
+    ];
+    return { evidence, violations, stalls: this.#stalls.measure(), counts, faultsMs };
   }
 
   async #client(recorder: Recorder, site: Site): Promise<void> {
     const { workload, history } = recorder;
     while (!this.#isOver) {
-      await recorder.attempt(oneIn(5) ? oneOf(workload.reads) : workload.nextWrite(history), site);
+      await recorder.attempt(
+        oneIn(5) ? oneOf(workload.reads) : workload.nextWrite(history),
+        site.worker.directUrl,
+      );
       await sleep(randomInt(LONGEST_REST_MS));
       await this.#watching;
     }
@@ -137,35 +143,11 @@ class Scenario {
     const probes = this.#recorders.flatMap((recorder) =>
       Object.entries(recorder.workload.probes).flatMap(([key, probe]) =>
         sites.map(async (site) => {
-          await recorder.insist(probe(), site);
+          await recorder.insist(probe(), site.worker.directUrl);
           this.#stalls.noteWatch({ fault, key, site, fromMs, toMs: Date.now() });
         }),
       ),
     );
     await (this.#watching = Promise.all(probes));
-  }
-
-  async #gather(recorder: Recorder): Promise<Evidence> {
-    const { workload, history } = recorder;
-    await recorder.settle();
-    for (const read of workload.reads) await recorder.insist(read, oneOf(this.#stack.sites));
-    return { workload, history, storedRows: await workload.storedRows(this.#sandbox) };
-  }
-
-  #observe(reply: Reply | undefined, wasReset: boolean): void {
-    if (!reply) return this.#count(wasReset ? "reset by the client" : "unanswered");
-    const { status, answer, trace, isReplay } = reply;
-    if (trace && trace.attempts > 1) this.#count("decided again");
-    if (isReplay) this.#count("replayed");
-    const detail = `${status} ${JSON.stringify(answer)}`;
-    if (status < 300) this.#count(trace ? "writes accepted" : "reads");
-    else if (status === 409) this.#count("writes refused");
-    else if (answer.code === "deadlock") this.#violations.push({ kind: "deadlock", detail });
-    else if (status === 503) this.#count(`${answer.code}`);
-    else this.#violations.push({ kind: "unexpected reply", detail });
-  }
-
-  #count(event: string): void {
-    this.#counts[event] = (this.#counts[event] ?? 0) + 1;
   }
 }

@@ -20,6 +20,8 @@ const { backends, databases, startWorker, startProxiedWorker } = await startRig(
 const { worker, proxies } = await startProxiedWorker();
 
 const SEED = Number(process.env.SEED ?? 1);
+/** A new name may not have these. */
+const INVISIBLE = /[\p{Default_Ignorable_Code_Point}\p{White_Space}\u2800\ufff9-\ufffc]/u;
 
 /** Identifiers, each with the near misses that a collation or an escape could confuse with it. */
 function identifiers(seed) {
@@ -29,7 +31,9 @@ function identifiers(seed) {
   const character = () =>
     below(2)
       ? awkward[below(awkward.length)]
-      : String.fromCodePoint(0xa0 + below(0x1ff00)).toWellFormed();
+      : String.fromCodePoint(0xa0 + below(0x1ff00))
+          .toWellFormed()
+          .replace(INVISIBLE, "_");
   const stems = Array.from(
     { length: 6 },
     () => `é${Array.from({ length: 1 + below(12) }, character).join("")}`,
@@ -84,6 +88,26 @@ for (const [database, strategy] of [
         found.items.map(({ resource }) => resource),
         [name],
       );
+    }
+  });
+}
+
+for (const database of ["d1", ...SERVERS]) {
+  test(`a page on ${database} ends at 2 MiB of metadata, and the next goes on from there`, async () => {
+    const api = await openSandbox(worker, { strategy: "batched", database });
+    // 16 KiB of JSON, in half as many characters.
+    const metadata = { a: "é".repeat(8188) };
+    const minute = (count) => new Date(Date.UTC(2040, 0, 1, 0, count));
+    for (let at = 0; at < 131; at += 1) {
+      const slot = { resource: "hall", start: minute(at), end: minute(at + 1), customer: "ann" };
+      await ok(api.post("/v1/reservations", { ...slot, metadata: at === 0 ? null : metadata }));
+    }
+    for (const order of ["start", "id"]) {
+      const list = `/v1/reservations?order=${order}&limit=1000`;
+      const first = await ok(api.get(list));
+      const rest = await ok(api.get(`${list}&cursor=${first.next ?? ""}`));
+      const ids = new Set([...first.items, ...rest.items].map(({ id }) => id));
+      assert.deepEqual([first.items.length, ids.size, rest.next], [129, 131, null]);
     }
   });
 }

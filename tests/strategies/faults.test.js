@@ -101,7 +101,7 @@ for (const database of SERVERS) {
   }
 }
 
-test("a batcher closes a connection that falls silent, which frees the rows that it locked", async (t) => {
+test("a lane closes a connection that falls silent, which frees the rows that it locked", async (t) => {
   const api = await tenUnits({ strategy: "batched", database: "mysql", wait_ms: 500 });
   // MySQL is sent the COMMIT only after these replies, so its transaction stays open.
   const hold = proxies.mysql.hold("replies", (bytes) => bytes.includes("INSERT INTO movements"));
@@ -209,7 +209,8 @@ test("with 50 subrequests", { concurrency: true }, async (t) => {
       assert.match(body.detail, /SUBREQUEST_LIMIT/);
       await ok(resume());
       const next = await ok(buy(api, "tea"));
-      assert.deepEqual([next.on_hand, next.trace.store_calls], [8, 2]);
+      const nodes = strategy === "redlock" ? 3 : 1;
+      assert.deepEqual([next.on_hand, next.trace.store_calls], [8, 2 * nodes]);
     });
   await Promise.all(contests.map(run));
 });

@@ -20,11 +20,10 @@ const { backends, databases, startWorker, startTwoWorkers } = await startRig();
 const [worker, workers] = await Promise.all([startWorker(), startTwoWorkers()]);
 const strategies = await safeStrategies(worker);
 
-/** A crowd of 150 takes seconds, so a strategy meets it on one database unless this is set. */
+/** A crowd of 150 takes up to a minute, so most pairs meet it only in `scripts/prove strategies`. */
 const isEveryCrowdFull = Boolean(process.env.FULL_CROWDS);
-/** A crowd that waits for one growing row would halt MySQL, so `sql-lease` meets it there. */
-const crowdedDatabase = (strategy, databases) =>
-  strategy === "sql-lease" ? "mysql" : databases[0];
+/** The default, and a crowd that would halt MySQL if it waited there for one growing row. */
+const ALWAYS_CROWDED = ["batched on d1", "sql-lease on mysql"];
 const smallSale = (apis) => stock(apis, { units: 20, demand: 30 });
 
 async function assertNothingLeftBehind([api], database) {
@@ -45,8 +44,8 @@ for (const { name: strategy, databases } of strategies) {
   for (const database of databases) {
     test(`${strategy} on ${database}`, async () => {
       const apis = [await openSandbox(worker, { strategy, database })];
-      const sale =
-        isEveryCrowdFull || database === crowdedDatabase(strategy, databases) ? stock : smallSale;
+      const isCrowded = isEveryCrowdFull || ALWAYS_CROWDED.includes(`${strategy} on ${database}`);
+      const sale = isCrowded ? stock : smallSale;
       for (const scenario of [sale, lastUnit, chair, orders, repeats, baskets]) {
         const replies = await comesOutRight(scenario(apis));
         const isExcluded =

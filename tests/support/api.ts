@@ -72,14 +72,19 @@ export class Api {
   }
 
   /** Sends a POST on a connection of its own, and gives the function that resets it. */
-  async postAndHold(path: string, value: unknown = {}): Promise<() => Promise<unknown>> {
+  async postAndHold(
+    path: string,
+    value: unknown = {},
+    headers: HeaderValues = {},
+  ): Promise<() => Promise<unknown>> {
+    const lines = Object.entries(headers).map(([name, text]) => `${name}: ${text}\r\n`);
     const { hostname, port, host } = new URL(this.url);
     const body = JSON.stringify(value);
     const socket = connect(Number(port), hostname);
     await once(socket, "connect");
     socket.write(
       `POST ${path} HTTP/1.1\r\nhost: ${host}\r\nauthorization: Bearer ${this.token}\r\n` +
-        `content-length: ${body.length}\r\n\r\n${body}`,
+        `${lines.join("")}content-length: ${body.length}\r\n\r\n${body}`,
     );
     return () => once(socket.resetAndDestroy(), "close");
   }

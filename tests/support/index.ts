@@ -5,6 +5,8 @@ export { fromRoot } from "../../scripts/lib/root.ts";
 export { Server } from "../../scripts/lib/server.ts";
 export { Api, type Reply } from "./api.ts";
 export { launchBrowser } from "./browser.ts";
+export { isWorker, startHost, workerOnly } from "./host.ts";
+export { NativeServer, type NativeServerOptions } from "./native-server.ts";
 export { quickLogin } from "./quick-login.ts";
 export { startD1, usingD1 } from "./shared-d1.ts";
 export { TcpProxy } from "./tcp-proxy.ts";

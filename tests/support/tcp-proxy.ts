@@ -2,6 +2,8 @@ import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 
+import { reset } from "./reset.ts";
+
 type Direction = "requests" | "replies";
 type Matcher = (request: Buffer) => boolean;
 
@@ -26,6 +28,7 @@ export class TcpProxy {
   onRequest: ((request: Buffer) => void) | undefined;
   readonly #sockets = new Set<Socket>();
   readonly #listener = createServer({ noDelay: true, allowHalfOpen: true });
+  #dropsRequest: Matcher | undefined;
   #dropsReplyTo: Matcher | undefined;
   #holds: { direction: Direction; matches: Matcher; start(): Promise<void> } | undefined;
 
@@ -42,12 +45,17 @@ export class TcpProxy {
 
   /** Resets every open connection. */
   cut(): void {
-    for (const socket of this.#sockets) socket.resetAndDestroy();
+    for (const socket of this.#sockets) reset(socket);
   }
 
   /** Delivers the next bytes from a client that match, and resets it in place of the reply. */
   dropNextReply(matches: Matcher): void {
     this.#dropsReplyTo = matches;
+  }
+
+  /** Resets the next client whose bytes match, without delivering them. */
+  dropNextRequest(matches: Matcher): void {
+    this.#dropsRequest = matches;
   }
 
   /** Stalls one direction of the next connection whose client sends bytes that match, from there on. */
@@ -71,7 +79,7 @@ export class TcpProxy {
   }
 
   #accept(client: Socket, port: number): void {
-    if (this.isRefusing) return void client.resetAndDestroy();
+    if (this.isRefusing) return void reset(client);
     this.connectionsAccepted += 1;
     this.connectionsOpen += 1;
     const server = connect({ port, host: "127.0.0.1", noDelay: true, allowHalfOpen: true });
@@ -79,11 +87,16 @@ export class TcpProxy {
     const gates = { requests: Promise.resolve(), replies: Promise.resolve() };
     client.on("data", (request: Buffer) => {
       this.onRequest?.(request);
+      if (this.#dropsRequest?.(request)) {
+        this.#dropsRequest = undefined;
+        server.destroy();
+        return void reset(client);
+      }
       const hold = this.#holds;
       if (hold?.matches(request)) gates[hold.direction] = hold.start();
       if (!this.#dropsReplyTo?.(request)) return;
       this.#dropsReplyTo = undefined;
-      server.prependOnceListener("data", () => client.resetAndDestroy());
+      server.prependOnceListener("data", () => reset(client));
     });
     this.#relay(client, server, () => gates.requests);
     this.#relay(server, client, () => gates.replies);
@@ -102,7 +115,7 @@ export class TcpProxy {
     from.on("error", () => {});
     from.on("close", () => {
       this.#sockets.delete(from);
-      inOrder(() => to.writableEnded || to.resetAndDestroy());
+      inOrder(() => to.writableEnded || reset(to));
     });
   }
 }

@@ -1,4 +1,4 @@
-// Two rooms with too few hours, and reservations that move between them.
+// Two rooms with too few hours, and reservations that move between them or soon expire.
 import { randomInt } from "node:crypto";
 
 import { oneIn, oneOf } from "../chance.ts";
@@ -12,21 +12,23 @@ function anySlot(resource: string): object {
   return { resource, start: at(start), end: at(start + randomInt(1, 3)) };
 }
 
-function book(room: string): Call {
+function book(room: string, kind: "book" | "hold" = "book"): Call {
   const slot = anySlot(room);
-  const body = { ...slot, customer: "guest" };
-  return { request: { kind: "book", slot }, method: "POST", path: "/v1/reservations", body };
+  const body = { ...slot, customer: "guest", ...(kind === "hold" && { ttl_seconds: 1 }) };
+  return { request: { kind, slot }, method: "POST", path: "/v1/reservations", body };
 }
 
-function alter(id: string, kind: "cancel" | "move", slot?: object): Call {
+function alter(id: string, kind: "cancel" | "confirm" | "move", slot?: object): Call {
   const path = `/v1/reservations/${id}/${kind}`;
   return { request: { kind, id, slot }, method: "POST", path, body: slot };
 }
 
-function liveIds(history: Operation[]): string[] {
+function uncancelledIds(history: Operation[], ...kinds: string[]): string[] {
   const cancelled = new Set(idsOf(accepted(history, "cancel")));
-  return idsOf(accepted(history, "book")).filter((id) => !cancelled.has(id));
+  return [...new Set(idsOf(accepted(history, ...kinds)))].filter((id) => !cancelled.has(id));
 }
+
+const confirmedIds = (history: Operation[]): string[] => uncancelledIds(history, "book", "confirm");
 
 export const seats: Workload = {
   name: "seats",
@@ -39,13 +41,18 @@ export const seats: Workload = {
   })),
 
   nextWrite(history) {
-    const live = liveIds(history);
-    if (live.length === 0 || oneIn(2)) return book(oneOf(ROOMS));
-    const id = oneOf(live);
+    const recentHolds = uncancelledIds(history, "hold").slice(-4);
+    const known = [...confirmedIds(history), ...recentHolds];
+    if (known.length === 0 || oneIn(2)) return book(oneOf(ROOMS), oneIn(2) ? "book" : "hold");
+    if (oneIn(4) && recentHolds.length > 0) return alter(oneOf(recentHolds), "confirm");
+    const id = oneOf(known);
     return oneIn(2) ? alter(id, "cancel") : alter(id, "move", anySlot(oneOf(ROOMS)));
   },
 
-  expectedRows: liveIds,
-  storedRows: async (api) =>
-    (await api.listAll<{ id: string }>("/v1/reservations")).map(({ id }) => id),
+  expectedRows: confirmedIds,
+
+  async storedRows(api) {
+    const listed = await api.listAll<{ id: string; status: string }>("/v1/reservations");
+    return listed.filter(({ status }) => status === "confirmed").map(({ id }) => id);
+  },
 };

@@ -1,4 +1,4 @@
-// Two SKUs that keep running out, and holds that need both.
+// Two SKUs that keep running out, and holds that need both and soon expire.
 import { randomInt, randomUUID } from "node:crypto";
 
 import { oneIn, oneOf } from "../chance.ts";
@@ -24,11 +24,13 @@ function adjust(sku: string, delta: number): Call {
 }
 
 function hold(): Call {
-  const body = { lines: SKUS.map((sku) => ({ sku, quantity: 1 })), ttl_seconds: 86_400 };
+  const body = { lines: SKUS.map((sku) => ({ sku, quantity: 1 })), ttl_seconds: randomInt(1, 3) };
   return { request: { kind: "hold" }, method: "POST", path: "/v1/holds", body };
 }
 
-function endHold(id: string): Call {
+function useHold(id: string): Call {
+  if (oneIn(4))
+    return { request: { kind: "read_hold", id }, method: "GET", path: `/v1/holds/${id}` };
   const kind = oneOf(["confirm", "cancel"]);
   return { request: { kind, id }, method: "POST", path: `/v1/holds/${id}/${kind}` };
 }
@@ -46,7 +48,7 @@ export const stock: Workload = {
   nextWrite(history) {
     const recentHolds = idsOf(accepted(history, "hold")).slice(-2);
     if (oneIn(5)) return hold();
-    if (oneIn(4) && recentHolds.length > 0) return endHold(oneOf(recentHolds));
+    if (oneIn(4) && recentHolds.length > 0) return useHold(oneOf(recentHolds));
     return adjust(oneOf(SKUS), oneIn(3) ? randomInt(1, 6) : -randomInt(1, 4));
   },
 

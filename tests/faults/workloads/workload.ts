@@ -4,6 +4,7 @@ import type { Api } from "../../support/index.ts";
 export interface Answer {
   id?: string;
   code?: string;
+  expires_at?: string | null;
   idempotency_key?: string;
 }
 

@@ -1,0 +1,6 @@
+// One process, so that these files share their database servers.
+import "./start.js";
+import "./clients.js";
+import "./locks.js";
+import "./migrations.js";
+import "./prepared.js";

@@ -1,0 +1,27 @@
+// What the clients of a run met: how often each thing, and what none should ever meet.
+import type { Violation } from "./checks.ts";
+import type { Reply } from "./send.ts";
+import type { Call } from "./workloads/workload.ts";
+
+export class Observations {
+  readonly violations: Violation[] = [];
+  readonly counts: Record<string, number> = {};
+
+  /** Takes note of one send, answered or not. */
+  note({ method }: Call, reply: Reply | undefined, wasReset: boolean): void {
+    if (!reply) return this.#count(wasReset ? "reset by the client" : "unanswered");
+    const { status, answer, trace, isReplay } = reply;
+    if (trace && trace.attempts > 1) this.#count("decided again");
+    if (isReplay) this.#count("replayed");
+    const detail = `${status} ${JSON.stringify(answer)}`;
+    if (status < 300) this.#count(method === "GET" ? "reads" : "writes accepted");
+    else if (status === 409) this.#count("writes refused");
+    else if (answer.code === "deadlock") this.violations.push({ kind: "deadlock", detail });
+    else if (status === 503) this.#count(`${answer.code}`);
+    else this.violations.push({ kind: "unexpected reply", detail });
+  }
+
+  #count(event: string): void {
+    this.counts[event] = (this.counts[event] ?? 0) + 1;
+  }
+}
