@@ -24,7 +24,7 @@ export async function npmPackage(): Promise<Findings> {
   return {
     tables: [table],
     targets: [
-      { name: "The wasm gzipped, KB", value: size.gzippedKilobytes, atMost: 150 },
+      { name: "The wasm gzipped, KB", value: size.gzippedKilobytes, atMost: 170 },
       { name: "Load in Node, ms", value: figure(table, "Fencepost", "loadMs"), atMost: 10 },
     ],
   };

@@ -7,6 +7,7 @@ import type { Findings, Keep } from "../lib/benchmark.ts";
 import { compare, type Figures } from "../lib/rounds.ts";
 import { percentile, range } from "../lib/stats.ts";
 import { Caller, expectStatus, type Reply } from "./caller.ts";
+import type { Choices } from "./choices.ts";
 import { Meter } from "./meter.ts";
 import { openShop, type Shop } from "./shops.ts";
 import { workerSource } from "./source.ts";
@@ -25,7 +26,7 @@ const SCARCE: Terms = { units: 1000, holders: 0 };
 /** The stock lasts almost to the end, so the holds meet commits and not only refusals. */
 const WITH_HOLDS: Terms = { units: BUYERS, holders: 10 };
 
-export async function flashSale(keep: Keep): Promise<Findings> {
+export async function flashSale(keep: Keep, { rounds }: Choices): Promise<Findings> {
   const { vars } = keep(await startBackends({ redis: 1 }));
   const open = async (strategy: string): Promise<(terms: Terms) => Promise<Figures>> => {
     const shop = await openShop(keep, strategy, { vars, prelude: workerSource("meter") });
@@ -33,11 +34,12 @@ export async function flashSale(keep: Keep): Promise<Findings> {
     return (terms) => watchingMemory(meter, sale(shop, terms));
   };
   const [batched, redisLua] = [await open("batched"), await open("redis-lua")];
-  const rows = await compare([
+  const subjects = [
     { name: "batched", run: () => batched(SCARCE) },
     { name: "redis-lua", run: () => redisLua(SCARCE) },
     { name: "batched, 10,000 units, with holds", run: () => batched(WITH_HOLDS) },
-  ]);
+  ];
+  const rows = await compare(subjects, rounds);
   const worst = (measure: (run: Figures) => number, strategy = ""): number => {
     const chosen = rows.filter(({ name }) => name.startsWith(strategy));
     return Math.max(...chosen.flatMap((row) => row.runs).map(measure));
@@ -62,7 +64,6 @@ export async function flashSale(keep: Keep): Promise<Findings> {
 /** It throws unless exactly the units in stock were sold. */
 async function sale(shop: Shop, { units, holders }: Terms): Promise<Figures> {
   const id = randomUUID();
-  // The others sort before and after it, so a hold reaches its batcher in the middle.
   const [before, sku, after] = [`${id}-a`, `${id}-m`, `${id}-z`];
   await shop.restock([before, sku, after], units);
   const lines = [before, sku, after].map((sku) => ({ sku, quantity: 1 }));
@@ -92,7 +93,7 @@ async function sale(shop: Shop, { units, holders }: Terms): Promise<Figures> {
 
   const held = holds.filter(({ status }) => status === 201).length;
   const sold = held + purchases.filter(({ status }) => status === 200).length;
-  const left = await shop.count(sku);
+  const left = (await shop.levels(sku))[0]?.onHand;
   if (sold !== units || left !== 0) throw new Error(`${sold} were sold, and ${left} are left`);
   const answered = purchases.filter(({ status }) => status < 500);
   for (const reply of answered) expectStatus(reply, 200, 409);

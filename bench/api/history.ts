@@ -1,13 +1,13 @@
 // One write at a time under the default strategy, on an empty database and on one with a long past.
 import { randomUUID } from "node:crypto";
 
-import { startDatabase } from "../../tests/support/index.ts";
 import { figure, type Findings, type Keep, type Table, type Target } from "../lib/benchmark.ts";
 import { compare, type Figures, type Subject } from "../lib/rounds.ts";
 import { percentile } from "../lib/stats.ts";
 import { Caller, expectStatus } from "./caller.ts";
+import { countingTo, openDatabase, type Query } from "./databases.ts";
 import { Meter } from "./meter.ts";
-import { connectPostgres, openShop, type Query, type Shop } from "./shops.ts";
+import { openShop, type Shop } from "./shops.ts";
 import { workerSource } from "./source.ts";
 
 const MOVEMENTS = 1_000_000;
@@ -19,18 +19,16 @@ const [SKU, RESOURCE] = ["tea", "court"];
 const PASTS = { sale: "1,000,000 movements", booking: "100,000 reservations" };
 
 type Write = keyof typeof PASTS;
-type Venue = Shop & { query: Query; meter?: Meter };
+type Venue = Shop & { meter?: Meter };
 
 export async function history(keep: Keep): Promise<Findings> {
   const onD1 = await table("D1, one client", async () => {
     const shop = await openShop(keep, "batched", { prelude: workerSource("meter") });
     return { ...shop, meter: keep(await Meter.attach(shop.worker)) };
   });
-  const onPostgres = await table("PostgreSQL, one client", async () => {
-    const { url } = keep(await startDatabase("postgres"));
-    const vars = { DATABASE: "postgres", POSTGRES_URL: url };
-    return openShop(keep, "batched", { vars, query: await connectPostgres(keep, url) });
-  });
+  const onPostgres = await table("PostgreSQL, one client", async () =>
+    openShop(keep, "batched", { database: await openDatabase(keep, "postgres") }),
+  );
   const growth = (table: Table, measure: keyof Figures): number => {
     const of = (write: Write, hasPast: boolean) => figure(table, label(write, hasPast), measure);
     return Math.max(
@@ -69,19 +67,16 @@ async function table(title: string, open: () => Promise<Venue>): Promise<Table> 
 
 /** The rows that so many sales and bookings leave. Through the API they would take an hour. */
 async function addPast(query: Query): Promise<void> {
-  const upTo = (last: number): string =>
-    `WITH RECURSIVE turns (n) AS (SELECT CAST(1 AS BIGINT) UNION ALL SELECT n + 1 FROM turns WHERE n < ${last})`;
   const end = `${Date.now()} - n * ${MINUTE_MS}`;
-  await query(`${upTo(MOVEMENTS)}
-    INSERT INTO movements (tenant, sku, version, id, delta, reason, created_at)
-    SELECT 'main', '${SKU}', 1 + n, 'past-' || n, -1, 'decrease', n FROM turns`);
+  await query(`INSERT INTO movements (tenant, sku, version, id, delta, reason, created_at)
+    SELECT 'main', '${SKU}', 1 + n, 'past-' || n, -1, 'decrease', n
+    FROM ${countingTo(MOVEMENTS)}`);
   await query(
     `UPDATE stock SET on_hand = on_hand - ${MOVEMENTS}, version = version + ${MOVEMENTS}`,
   );
-  await query(`${upTo(RESERVATIONS)}
-    INSERT INTO reservations (tenant, id, resource, starts_at, ends_at, taken_until, status, customer)
+  await query(`INSERT INTO reservations (tenant, id, resource, starts_at, ends_at, taken_until, status, customer)
     SELECT 'main', 'past-' || n, '${RESOURCE}', ${end} - ${MINUTE_MS}, ${end}, ${end}, 'confirmed', 'ada'
-    FROM turns`);
+    FROM ${countingTo(RESERVATIONS)}`);
 }
 
 function subject(name: string, venue: Venue, write: Write): Subject {

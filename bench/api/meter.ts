@@ -1,12 +1,21 @@
 import { once } from "node:events";
 
 import type { Worker } from "../../tests/support/index.ts";
+import { workerSource } from "./source.ts";
 
 /** The totals of `bench/workers/meter.ts`. */
 export interface Reading {
   roundTrips: number;
   rowsRead: number;
   wasmBytes: number;
+}
+
+/** The meter, made to collect garbage at each reading: workerd's inspector ignores a call to. */
+export function collectingPrelude(): string {
+  process.env.MINIFLARE_WORKERD_V8_FLAGS = "--expose-gc";
+  return `${workerSource("meter")}
+    const read = readMeter;
+    globalThis.readMeter = () => (gc(), read());`;
 }
 
 /** Looks into an isolate that was started with the meter as its prelude, through V8's inspector. */
@@ -56,6 +65,12 @@ export class Meter {
         "Runtime.getHeapUsage",
       );
     return heap.usedSize + heap.embedderHeapUsedSize + heap.backingStorageSize;
+  }
+
+  /** The wasm memory, which never shrinks, and the heap. With `collectingPrelude`, less garbage. */
+  async bytesInUse(): Promise<number> {
+    const { wasmBytes } = await this.read();
+    return wasmBytes + (await this.heapBytes());
   }
 
   async call<Result>(method: string, params: object = {}): Promise<Result> {

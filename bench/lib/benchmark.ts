@@ -23,10 +23,8 @@ interface Stoppable {
 /** Has something that was started stopped at the end of the benchmark. */
 export type Keep = <T extends Stoppable>(started: T) => T;
 
-export type Benchmark = (keep: Keep) => Promise<Findings>;
-
-/** Runs the benchmark, and then stops all that it started, last first. */
-export async function perform(benchmark: Benchmark): Promise<Findings> {
+/** Runs a benchmark, and then stops all that it started, last first. */
+export async function perform<T>(benchmark: (keep: Keep) => Promise<T>): Promise<T> {
   const started: Stoppable[] = [];
   try {
     return await benchmark((thing) => {

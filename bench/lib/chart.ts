@@ -3,7 +3,7 @@ import type { Table } from "./benchmark.ts";
 import { formatNumber } from "./print.ts";
 import { MEASURES } from "./rounds.ts";
 
-const OURS = /^(Fencepost|batched)/;
+const OURS = /^Fencepost/;
 const WIDTH = 760;
 const BARS_X = 250;
 const BARS_WIDTH = 440;

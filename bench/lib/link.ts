@@ -4,7 +4,6 @@ import { Worker as Thread } from "node:worker_threads";
 /** What crossed a link. */
 export interface Traffic {
   httpRequests: number;
-  peakConnections: number;
 }
 
 /**

@@ -7,19 +7,31 @@ export type Measure = keyof typeof MEASURES;
 /** Every measure, with its column heading. */
 export const MEASURES = {
   perSecond: "Per second",
+  overHot: "Over hot",
+  hot: "hot",
+  spread: "spread",
+  zipf: "zipf",
+  cart: "cart",
+  connections: "Connections",
   totalMs: "All done, ms",
   p50Ms: "p50, ms",
   p99Ms: "p99, ms",
+  handoffMs: "Hand-off, ms",
+  bystanderMs: "A section on another name, ms",
+  lost: "Leases lost",
+  refusalMs: "Refusal, ms",
   httpRequests: "HTTP requests",
   redisCommands: "Redis commands",
-  connections: "Peak connections",
-  busyPercent: "Busy, %",
+  unwritten: "Not 2xx",
+  leastServed: "Least served",
+  generatorPercent: "wrk, % of a core",
   roundTrips: "Database round trips",
   rowsRead: "Rows read",
   sold: "Sold",
   failures: "5xx",
   holds: "Holds made",
   holdP99Ms: "Hold p99, ms",
+  peakMb: "Peak memory, MB",
   heapMb: "Peak heap, MB",
   wasmMb: "Wasm memory, MB",
   kilobytes: "KB",
@@ -29,6 +41,8 @@ export const MEASURES = {
 
 export interface Subject {
   name: string;
+  /** Runs in the first round only. */
+  once?: boolean;
   /** Throws if the run broke its invariant. */
   run(): Promise<Figures>;
 }
@@ -47,6 +61,7 @@ export async function compare(subjects: readonly Subject[], rounds = ROUNDS): Pr
   const entries = subjects.map((subject) => ({ subject, runs: [] as Figures[] }));
   for (const round of range(rounds)) {
     for (const { subject, runs } of round % 2 ? entries.toReversed() : entries) {
+      if (subject.once && round > 0) continue;
       showProgress(`round ${round + 1} of ${rounds}: ${subject.name}`);
       runs.push(
         await subject.run().catch((cause: Error) => {

@@ -20,8 +20,10 @@ export interface Peer {
 
 export type Peers = Record<
   | "floor"
+  | "tcpFloor"
   | "fencepost"
   | "oneShot"
+  | "overIoredis"
   | "redisson"
   | "redissonFair"
   | "upstash100"
@@ -49,9 +51,12 @@ export async function startPeers(keep: Keep, redis: MeteredRedis): Promise<Peers
       };
     });
 
+  const headers = { authorization: `Bearer ${redis.token}` };
+  const ping = { method: "POST", headers, body: '["PING"]' };
   return {
-    floor: floor(redis),
-    fencepost: inProcess("Fencepost", () => {
+    floor: floor("The floor (REST)", async () => (await fetch(redis.restUrl, ping)).json()),
+    tcpFloor: floor("The floor (TCP)", () => (connections[0] as Redis).ping()),
+    fencepost: inProcess("Fencepost (REST)", () => {
       const locks = Locks.redis(server);
       return (name, work) => locks.request(name, work);
     }),
@@ -59,6 +64,10 @@ export async function startPeers(keep: Keep, redis: MeteredRedis): Promise<Peers
       const locks = Locks.redis(server);
       await locks.request(name, work);
       await locks.close();
+    }),
+    overIoredis: inProcess("Fencepost on ioredis (TCP)", (index) => {
+      const locks = Locks.redis(connections[index] as Redis);
+      return (name, work) => locks.request(name, work);
     }),
     redisson: { name: "Redisson RLock (TCP)", run: (workload) => jvm.run("plain", workload) },
     redissonFair: {
@@ -81,14 +90,10 @@ function inProcess(name: string, client: (index: number) => WithLock): Peer {
 }
 
 /** No lock at all: one client that works and then makes the cheapest request there is. */
-function floor({ restUrl, token }: MeteredRedis): Peer {
-  const ping = { method: "POST", headers: { authorization: `Bearer ${token}` }, body: '["PING"]' };
+function floor(name: string, ping: () => Promise<unknown>): Peer {
   const workThenPing: WithLock = async (_, work) => {
     await work();
-    await (await fetch(restUrl, ping)).json();
+    await ping();
   };
-  return {
-    name: "The floor: work and one round trip",
-    run: (workload) => drive({ ...workload, clients: 1 }, () => workThenPing),
-  };
+  return { name, run: (workload) => drive({ ...workload, clients: 1 }, () => workThenPing) };
 }
