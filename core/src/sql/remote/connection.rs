@@ -25,6 +25,8 @@ const ROW_WAIT_IN_TURN_MS: u64 = 1_000;
 pub(super) struct Connection {
     driver: Option<Box<dyn Driver>>,
     holds_named_locks: bool,
+    /// Set from its reuse until its next reply: up to when a call may start again on a new one.
+    retry_until_ms: Option<u64>,
     /// While a [`Pool`](super::Pool) has lent it out, its place there.
     pub place: Option<OwnedSemaphorePermit>,
     runtime: Arc<dyn Runtime>,
@@ -49,6 +51,7 @@ impl Connection {
         Self {
             driver: None,
             holds_named_locks: false,
+            retry_until_ms: None,
             place: None,
             runtime,
         }
@@ -70,7 +73,9 @@ impl Connection {
         connector: &dyn Connector,
         wait_ms: u64,
     ) -> Result<(), SqlError> {
-        if self.is_open() {
+        let is_reused = self.is_open();
+        self.retry_until_ms = is_reused.then(|| self.runtime.now_ms().saturating_add(wait_ms));
+        if is_reused {
             return Ok(());
         }
         let limit_ms = wait_ms.max(MIN_CONNECT_MS);
@@ -87,6 +92,16 @@ impl Connection {
             })?;
         self.driver = Some(driver);
         Ok(())
+    }
+
+    /// Whether `outcome` shows that it had died while it was idle, so that the call is worth making
+    /// again after [`open`](Self::open). A restart or a cut is often not seen until something is
+    /// sent. Nothing was committed, or the error would be another, and a new connection is never
+    /// stale, so a call is made twice at most.
+    pub fn was_stale<T>(&self, outcome: &Result<T, SqlError>) -> bool {
+        matches!(outcome, Err(error) if error.kind == SqlErrorKind::Unavailable)
+            && self.driver.is_none()
+            && Some(self.runtime.now_ms()) <= self.retry_until_ms
     }
 
     pub async fn close(&mut self) {
@@ -331,6 +346,9 @@ impl Busy<'_> {
             .runtime
             .timeout(limit_ms, self.driver.run(script))
             .await;
+        if matches!(reply, Some(Ok(_))) {
+            self.home.retry_until_ms = None;
+        }
         reply.unwrap_or_else(|| Err(Failure::Broken(format!("no reply in {limit_ms} ms"))))
     }
 }

@@ -35,7 +35,15 @@ impl Session {
             .collect();
         let mut connection = self.lend().await?;
         for key in &keys {
-            if let Err(error) = take(&mut connection, key, self.wait_ms()).await {
+            let outcome = loop {
+                let outcome = take(&mut connection, key, self.wait_ms()).await;
+                // Only the first can find it stale, so no lock is left behind on the old one.
+                if !connection.was_stale(&outcome) {
+                    break outcome;
+                }
+                self.open(&mut connection).await?;
+            };
+            if let Err(error) = outcome {
                 // A grant can race its own time-out. Closing frees whatever is held.
                 connection.close().await;
                 return Err(error);

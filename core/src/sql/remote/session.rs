@@ -22,6 +22,8 @@ const MAX_TURN_WAIT_MS: u64 = 3_000;
 
 /// One connection to PostgreSQL or MySQL, opened when it is first needed and again after a failure.
 ///
+/// A call that finds the connection dead before anything was committed starts again on a new one.
+///
 /// Concurrent batches take turns. A transaction or a named lock keeps the connection to itself, so
 /// a batch beside it opens another. In a Worker, a session belongs to one request.
 ///
@@ -129,7 +131,7 @@ impl Session {
         connection.close().await;
     }
 
-    async fn open(&self, connection: &mut Connection) -> Result<(), SqlError> {
+    pub(super) async fn open(&self, connection: &mut Connection) -> Result<(), SqlError> {
         connection
             .open(&self.server, &*self.connector, self.wait_ms())
             .await
@@ -146,12 +148,27 @@ impl Session {
         if self.pool.is_none() {
             let mut connection = self.idle.lock().await;
             self.open(&mut connection).await?;
-            return self.run_on(&mut connection, row, statements).await;
+            return self.run_or_reopen(&mut connection, row, statements).await;
         }
         let mut connection = self.lend().await?;
-        let outcome = self.run_on(&mut connection, row, statements).await;
+        let outcome = self.run_or_reopen(&mut connection, row, statements).await;
         self.take_back(connection).await;
         outcome
+    }
+
+    async fn run_or_reopen(
+        &self,
+        connection: &mut Connection,
+        row: Option<&str>,
+        statements: &[Statement],
+    ) -> Result<Vec<Rows>, SqlError> {
+        loop {
+            let outcome = self.run_on(connection, row, statements).await;
+            if !connection.was_stale(&outcome) {
+                return outcome;
+            }
+            self.open(connection).await?;
+        }
     }
 
     /// Each time that a row changes size, InnoDB makes a new lock for every transaction that waits

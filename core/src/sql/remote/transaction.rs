@@ -25,7 +25,14 @@ impl Session {
         statements: &[Statement],
     ) -> Result<(Transaction<'_>, Vec<Rows>), SqlError> {
         let mut connection = self.lend().await?;
-        match connection.begin(statements, self.wait_ms()).await {
+        let outcome = loop {
+            let outcome = connection.begin(statements, self.wait_ms()).await;
+            if !connection.was_stale(&outcome) {
+                break outcome;
+            }
+            self.open(&mut connection).await?;
+        };
+        match outcome {
             Ok(results) => {
                 let connection = Mutex::new(connection);
                 Ok((
