@@ -79,6 +79,14 @@ impl LockTable {
         outcome.unwrap_or_else(|| Err(SqlError::new(SqlErrorKind::LockTimeout, "lock timeout")))
     }
 
+    pub fn is_free(&self, session: &Arc<Process>, wanted: Lock) -> bool {
+        let claim = Claim {
+            session: session.clone(),
+            lock: wanted,
+        };
+        lock(&self.claims).in_the_way(&claim).next().is_none()
+    }
+
     /// Frees those of the session's locks that `is_meant` picks. False if there were none.
     pub fn release(&self, session: &Arc<Process>, is_meant: impl Fn(&Lock) -> bool) -> bool {
         let is_freed = |it: &mut Claim| it.is_of(session) && is_meant(&it.lock);

@@ -116,17 +116,23 @@ impl Backend {
             for lock in wanted {
                 locks.take(&self.process, lock, wait_ms).await?;
             }
-            answered.extend(rows);
+            answered.push(rows);
         }
-        if answered.is_empty() {
+        if answered.iter().all(Option::is_none) {
             return database.execute(&queries);
         }
-        assert_eq!(
-            answered.len(),
-            queries.len(),
-            "locking statements come alone"
-        );
-        Ok(answered)
+        // At READ COMMITTED, each read has a snapshot of its own.
+        let read = |query: Statement| {
+            assert!(
+                query.sql.starts_with("SELECT"),
+                "a write came with a locking read"
+            );
+            database.query(query)
+        };
+        let results = answered.into_iter().zip(queries);
+        Ok(Vec::from_iter(
+            results.map(|(rows, query)| rows.unwrap_or_else(|| read(query))),
+        ))
     }
 
     /// The locks that `query` needs, and its result if locking is all that it does.
@@ -145,7 +151,11 @@ impl Backend {
         } else if let Some((select, clause)) = sql.split_once(" FOR ") {
             // A row that is missing is not locked.
             let select = Statement::read(select).bind_all(params.clone());
-            let found = self.postgres.database.query(select);
+            let mut found = self.postgres.database.query(select);
+            if clause.ends_with("SKIP LOCKED") {
+                let locks = &self.postgres.locks;
+                (found.rows).retain(|it| locks.is_free(&self.process, row(&it.0[0], false)));
+            }
             let locks = found.iter().map(|it| row(&it.0[0], clause == "SHARE"));
             (locks.collect(), Some(found))
         } else if sql.starts_with("INSERT INTO key_versions") && sql.contains("DO UPDATE") {
