@@ -20,7 +20,7 @@ pub struct Lease {
 
 impl Lease {
     /// A number below 2^53 that is greater than that of every earlier grant of any of its names.
-    /// Redlock has none.
+    /// A lock on several names counts as granted when its last name is. Redlock has none.
     pub fn fence(&self) -> Option<u64> {
         self.claims[0].fence()
     }

@@ -19,6 +19,8 @@ struct Name {
     /// Each with when it was asked for.
     holders: Vec<(Lease, u64)>,
     highest_fence: Option<u64>,
+    /// The same, of the leases that surely had this name when they got their fence.
+    highest_held_fence: Option<u64>,
     /// A steal can arrive at any later time, so from then on only fences are promised.
     may_be_stolen: bool,
 }
@@ -92,12 +94,17 @@ impl Monitor {
 
             // Nobody can have been granted a lock since its one live holder was.
             let is_sole = is_unbroken && lease.is_held() && lease.mode().capacity() == 1;
-            if is_sole && is_promised(ask.at_us) && fence < state.highest_fence {
-                let highest = state.highest_fence;
+            if is_sole && is_promised(ask.at_us) && fence < state.highest_held_fence {
+                let highest = state.highest_held_fence;
                 let detail = format!("\"{name}\" is held with {fence:?}, after {highest:?}");
                 world.fail(Broken::FenceFell, detail);
             }
             state.highest_fence = state.highest_fence.max(fence);
+            // A lock on several names is granted with its last. If the store lost an earlier one
+            // meanwhile, whoever took that is the earlier holder, though the store knows only it.
+            if Some(ask.at_us) > data_lost_at_us || lease.names().last() == Some(name) {
+                state.highest_held_fence = state.highest_held_fence.max(fence);
+            }
         }
     }
 }
