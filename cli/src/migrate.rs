@@ -113,7 +113,11 @@ async fn migrate_server(server: &Server) -> Result<Vec<Migration>> {
         let failed = || format!("{} failed", migration.name);
         // One at a time, since MySQL would run those that follow a refusal.
         for statement in migration.statements() {
-            transaction.query(statement).await.with_context(failed)?;
+            let alters = is_mysql && statement.sql.trim_start().starts_with("ALTER TABLE");
+            match transaction.query(statement).await {
+                Err(error) if alters && is_altered_already(&error) => {}
+                result => drop(result.with_context(failed)?),
+            }
         }
         (transaction.query(Statement::write(RECORD).bind(migration.name))).await?;
         if is_mysql {
@@ -126,6 +130,15 @@ async fn migrate_server(server: &Server) -> Result<Vec<Migration>> {
     transaction.commit(&[]).await?;
     session.close().await;
     Ok(pending)
+}
+
+/// What MySQL says of a column or an index that a run which was cut short has added, renamed or
+/// dropped. Its `ALTER TABLE` has no `IF EXISTS`.
+fn is_altered_already(error: &SqlError) -> bool {
+    matches!(
+        error.code.as_deref(),
+        Some("1054" | "1060" | "1061" | "1091")
+    )
 }
 
 /// Older Supabase projects grant each new table to the roles that their public HTTP API runs as.

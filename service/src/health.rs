@@ -7,6 +7,7 @@ use crate::pipeline::RECORDS;
 use crate::pipeline::versions::VERSIONS;
 use crate::sql::Database;
 use crate::sql::Table;
+use crate::sql::feed::{EVENTS, FEEDS};
 use crate::value::Result;
 use crate::workload::tables;
 
@@ -44,7 +45,9 @@ fn select_nothing_from_every_table(dialect: Dialect) -> Statement {
     let columns = |Table { name, columns, .. }: &Table| {
         format!("(SELECT {} FROM {name}) AS {name}", columns.join(", "))
     };
-    let written = tables().chain([&RECORDS, &VERSIONS]).map(columns);
+    let written = tables()
+        .chain([&RECORDS, &VERSIONS, &FEEDS, &EVENTS])
+        .map(columns);
     let own = match dialect {
         // Where D1 keeps what is too long for one row.
         Dialect::Sqlite => &["record_parts", "hold_parts"][..],

@@ -43,12 +43,14 @@ pub use lab::{NewSandbox, Observation, Sandbox, SandboxCaps, SandboxToken, Sandb
 pub use lab::{Span, Trace, Traced};
 pub use lock_home::LockHome;
 pub use observer::Step;
+pub use read::{After, Event, EventQuery, Events};
 pub use service::{Backends, LaneReply, LaneRequest, LaneServer, SendError, Service};
 pub use settings::{DatabaseKind, Needs, Settings, Strategy, Tenant};
 pub use sql::Database;
 pub use strategy::{LockStore, Stores};
 pub use value::{Code, Cursor, DatabaseError, Error, Limit, Page, PageQuery, Result, Status};
 pub use value::{Count, Decimal, Id, Metadata, Quantity, Ticket, Time, Ttl, Whole};
+pub use value::{Delta, Prefix, Shortage};
 pub use value::{bearer_token, bounded_list, idempotency_key, optional, read_json};
 pub use workload::orders::api::*;
 pub use workload::reservations::api::*;

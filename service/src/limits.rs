@@ -12,6 +12,14 @@ pub const DECIMAL_DIGITS: i64 = 24;
 pub const HOLD_LINES: usize = 500;
 /// The most items in one import.
 pub const IMPORT_ITEMS: usize = 1000;
+/// The most SKUs that one read can name.
+pub const QUERY_SKUS: usize = 200;
+/// The most steps in one transaction.
+pub const TRANSACTION_STEPS: usize = 100;
+/// The most SKUs, resources, accounts and prices that one transaction touches.
+pub const TRANSACTION_KEYS: usize = 1000;
+/// The most bytes of lines and metadata in the holds and reservations that one transaction names.
+pub const TRANSACTION_STORED_BYTES: usize = 2 * 1024 * 1024;
 /// The largest `metadata`, in bytes of JSON.
 pub const METADATA_BYTES: usize = 16 * 1024;
 /// The longest life of a hold or a held reservation: 366 days.
@@ -22,12 +30,16 @@ pub const DEFAULT_TTL_SECONDS: i64 = 300;
 pub const PAGE_ITEMS: usize = 1000;
 /// The items on a page when the caller names no limit.
 pub const DEFAULT_PAGE_ITEMS: usize = 100;
-/// A page ends early rather than hold more `metadata` than this.
-pub const PAGE_METADATA_BYTES: usize = 2 * 1024 * 1024;
+/// A page ends early rather than hold more `metadata`, lines of holds, or events than this.
+pub const PAGE_BYTES: usize = 2 * 1024 * 1024;
 /// How long a write waits for its keys unless its settings say otherwise.
 pub const DEFAULT_WAIT_MS: u64 = 10_000;
 /// How long a write's answer is kept for a repeat of its idempotency key: 7 days.
 pub const IDEMPOTENCY_MS: i64 = 7 * 24 * 60 * 60 * 1000;
+/// How long an event is kept: 7 days.
+pub const EVENTS_MS: i64 = 7 * 24 * 60 * 60 * 1000;
+/// The longest that a read of the feed may wait for an event.
+pub const EVENTS_WAIT_MS: i64 = 30_000;
 /// The longest that a sandbox's writes may wait for their keys.
 pub const WAIT_MS: i64 = 120_000;
 /// The longest lease that a sandbox may ask for.

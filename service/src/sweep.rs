@@ -5,10 +5,11 @@
 
 use fencepost::sql::{Dialect, Sql, Statement, Value};
 
-use crate::limits::IDEMPOTENCY_MS;
+use crate::limits::{EVENTS_MS, IDEMPOTENCY_MS};
 use crate::pipeline::RECORDS;
 use crate::pipeline::versions::VERSIONS;
-use crate::sql::Table;
+use crate::sql::feed::{EVENTS, FEEDS};
+use crate::sql::{Table, row};
 use crate::value::Result;
 use crate::workload::tables;
 
@@ -27,10 +28,36 @@ pub async fn records(sql: &dyn Sql) -> Result<u64> {
     repeat(sql, vec![delete]).await
 }
 
+/// Deletes the events whose 7 days have passed, and says how many rows that took.
+pub async fn events(sql: &dyn Sql) -> Result<u64> {
+    let dialect = sql.dialect();
+    let first_young = format!(
+        "SELECT last_id FROM events AS young WHERE young.tenant = feeds.tenant \
+         AND created_at >= (SELECT {} - {EVENTS_MS}) ORDER BY young.tenant, last_id LIMIT 1",
+        dialect.now_ms()
+    );
+    let last_old = Statement::read(format!(
+        "SELECT tenant, (SELECT MAX(last_id) FROM events WHERE events.tenant = feeds.tenant \
+         AND events.last_id < COALESCE(({first_young}), feeds.last_id + 1)) AS last_old FROM feeds"
+    ));
+    let mut deleted = 0;
+    for feed in sql.query(last_old).await?.iter() {
+        let (tenant, Some(last_old)) = (feed.text(0)?, feed.optional_int(1)?) else {
+            continue;
+        };
+        // The mark comes first, so that no follower takes a gap for the end.
+        let mark = "UPDATE feeds SET swept_id = ? WHERE tenant = ? AND swept_id < ?";
+        (sql.query(Statement::write(mark).bind_all(row![last_old, tenant, last_old]))).await?;
+        let delete = delete_some(dialect, &EVENTS, "tenant = ? AND last_id <= ?");
+        deleted += repeat(sql, vec![delete.bind_all(row![tenant, last_old])]).await?;
+    }
+    Ok(deleted)
+}
+
 /// Deletes the rows of every table that meet `condition`.
 pub(crate) async fn everything(sql: &dyn Sql, condition: &str, params: &[Value]) -> Result<u64> {
     let delete = |table| delete_some(sql.dialect(), table, condition).bind_all(params.to_vec());
-    let tables = tables().chain([&RECORDS, &VERSIONS]);
+    let tables = tables().chain([&RECORDS, &VERSIONS, &EVENTS, &FEEDS]);
     repeat(sql, tables.map(delete).collect()).await
 }
 

@@ -61,10 +61,10 @@ impl Queue {
             .iter()
             .take(most_writes.min(MOST_WRITES_A_BATCH))
         {
-            if count > 0 && bytes + pending.write.bytes > MOST_BYTES_A_BATCH {
+            if count > 0 && bytes + pending.write.bytes() > MOST_BYTES_A_BATCH {
                 break;
             }
-            (count, bytes) = (count + 1, bytes + pending.write.bytes);
+            (count, bytes) = (count + 1, bytes + pending.write.bytes());
         }
         fifo.bytes -= bytes;
         fifo.writes.drain(..count).collect()
@@ -89,7 +89,7 @@ impl Queue {
 
 impl Fifo {
     fn push(&mut self, pending: Pending) {
-        self.bytes += pending.write.bytes;
+        self.bytes += pending.write.bytes();
         self.writes.push_back(pending);
     }
 }

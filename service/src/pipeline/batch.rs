@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fencepost::sql::{Rows, Sql, SqlError, Statement};
 
 use super::snapshot::{Load, Snapshot};
-use super::write::{SMALL_BYTES, commands};
+use super::write::commands;
 use super::{Attempt, Fault, Pending, Pipeline};
 use crate::observer::{Event, Step};
 use crate::workload::{Decision, Key, Queries, Stop, World};
@@ -48,19 +48,21 @@ impl Batch {
         if self.found.is_some() {
             return Ok(());
         }
-        let most_bytes = match self.writes.iter().all(|pending| pending.write.is_large()) {
-            true => i32::MAX as usize,
-            false => SMALL_BYTES,
-        };
+        let most_bytes = self.writes.iter().map(|it| it.write.room()).max();
+        let most_bytes = most_bytes.unwrap_or_default();
         let queries = World::look_up(&commands(&self.writes), self.pipeline.scope(), most_bytes);
         let mut found = World::default();
         (self.query(&*self.pipeline.database.sql, queries, &mut found)).await?;
 
         for mut pending in std::mem::take(&mut self.writes) {
-            match found.stored_bytes(&pending.write.command) {
-                bytes if bytes > most_bytes => pending.finish(Err(Stop::NeedsRoom(bytes))),
+            let command = &pending.write.command;
+            match (found.check_size(command), found.stored_bytes(command)) {
+                (Err(error), _) => pending.finish(Err(error.into())),
+                (_, bytes) if bytes > pending.write.room() => {
+                    pending.finish(Err(Stop::NeedsRoom(bytes)));
+                }
                 _ => {
-                    pending.keys = found.keys(&pending.write.command);
+                    pending.keys = found.keys(command);
                     self.keys.extend(pending.keys.iter().cloned());
                     self.writes.push(pending);
                 }

@@ -24,7 +24,7 @@ use crate::value::{Code, Error, Id, Result, idempotency_key, json};
 use crate::workload::{Answer, Command, Decision, Fingerprint, Stop};
 
 /// Keeps a refusal in one row, whatever the size of its request.
-const MOST_STORED_SKUS: usize = 50;
+const MOST_STORED_SKUS: usize = 40;
 
 /// `created_at` is when the write arrived, or for a refusal, up to when it binds.
 pub(crate) const RECORDS: Table = Table {
@@ -164,6 +164,7 @@ impl Records {
                     status,
                     body: body.into(),
                     replayed: true,
+                    freed: Vec::new(),
                 }),
             };
             let record = Record {
@@ -228,8 +229,10 @@ impl Record {
             },
             Err(refusal) => {
                 let skus = refusal.skus.iter().take(MOST_STORED_SKUS);
+                let shortages = refusal.shortages.iter().take(MOST_STORED_SKUS);
                 let brief = Error {
                     skus: skus.cloned().collect(),
+                    shortages: shortages.cloned().collect(),
                     ..refusal.clone()
                 };
                 (i64::from(refusal.code.status()).into(), json(&brief).into())

@@ -81,8 +81,8 @@ impl Load {
 
 impl Snapshot {
     pub fn follow_up(&mut self, writes: &[Pending], scope: Scope) -> Queries {
-        let time_of = |key: &Key| self.clock.max(self.versions.decided_at(key));
-        self.world.follow_up(&commands(writes), &time_of, scope)
+        let clock = self.versions.clock(self.clock);
+        self.world.follow_up(&commands(writes), &clock, scope)
     }
 
     /// Decides a write on what those before it left.
@@ -94,14 +94,8 @@ impl Snapshot {
         // A key's time never goes back, so what was seen expired is never seen live.
         let decided_at = pending.keys.iter().map(|key| self.versions.decided_at(key));
         let (now, changes_before) = (decided_at.fold(self.clock, Time::max), self.changes.count());
-        let mut turn = Turn {
-            now,
-            id: &write.id,
-            changes: &mut self.changes,
-            loaded: &pending.keys,
-            guarded: BTreeSet::new(),
-            observer: &*pending.observer,
-        };
+        let (keys, observer) = (&pending.keys, &*pending.observer);
+        let mut turn = Turn::new(now, &write.id, &mut self.changes, keys, observer);
         let decision = self.world.decide(&write.command, &mut turn);
         if turn.changes.count() > changes_before {
             (turn.guarded.into_iter()).for_each(|key| self.versions.raise(key, now));

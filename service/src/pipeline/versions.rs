@@ -6,11 +6,11 @@ use fencepost::sql::{Dialect, Rows, Sql, Statement};
 
 use crate::sql::{ByKey, OnConflict, Scope, Table, row};
 use crate::value::{Result, Time};
-use crate::workload::Key;
+use crate::workload::{Clock, Key};
 
 pub(crate) const VERSIONS: Table = Table {
     name: "key_versions",
-    columns: &["name", "version", "decided_at"],
+    columns: &["name", "version", "last_decided_at"],
     key_columns: 1,
     conflict: OnConflict::Assign(guard),
 };
@@ -18,10 +18,13 @@ pub(crate) const VERSIONS: Table = Table {
 /// Unless the stored version is the one that was read, this writes NULL into a `NOT NULL` column.
 /// It has to be an error, because D1 commits past an `UPDATE` that matched nothing.
 pub(crate) fn guard(dialect: Dialect) -> String {
-    let (next, decided_at) = (dialect.inserted("version"), dialect.inserted("decided_at"));
+    let (next, decided_at) = (
+        dialect.inserted("version"),
+        dialect.inserted("last_decided_at"),
+    );
     format!(
         "version = CASE WHEN key_versions.version + 1 = {next} THEN {next} END, \
-         decided_at = {decided_at}"
+         last_decided_at = {decided_at}"
     )
 }
 
@@ -35,7 +38,7 @@ pub(super) struct Versions {
 
 impl Versions {
     pub fn select(scope: Scope, keys: &BTreeSet<Key>) -> Statement {
-        rows_of(scope, keys).read("name, version, decided_at")
+        rows_of(scope, keys).read("name, version, last_decided_at")
     }
 
     pub fn read(rows: &Rows) -> Result<Self> {
@@ -55,6 +58,13 @@ impl Versions {
     pub fn decided_at(&self, key: &Key) -> Time {
         let stored = self.stored.get(key).map(|(_, decided_at)| decided_at);
         self.raised.get(key).or(stored).copied().unwrap_or_default()
+    }
+
+    /// The time of each key, when the database says that it is `now`.
+    pub fn clock(&self, now: Time) -> Clock {
+        let ahead = self.stored.iter().filter(|(_, (_, time))| *time > now);
+        let ahead = ahead.map(|(key, (_, time))| (key.clone(), *time)).collect();
+        Clock { now, ahead }
     }
 
     pub fn raise(&mut self, key: Key, now: Time) {

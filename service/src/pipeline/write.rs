@@ -12,7 +12,7 @@ use crate::value::{Id, json};
 use crate::workload::{Command, Decision, Key};
 
 /// A write is large past this. Its sender must find room for it, and a lane runs it apart from sales.
-pub(super) const SMALL_BYTES: usize = 4 * 1024;
+const SMALL_BYTES: usize = 4 * 1024;
 
 /// A command, with all that is needed to run it again without harm.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,8 +21,9 @@ pub(crate) struct Write {
     pub id: Id,
     pub command: Command,
     pub idempotency: Idempotency,
-    /// The size of the command, and of the stored row that it names if that is large.
-    pub bytes: usize,
+    command_bytes: usize,
+    /// The size of the stored rows that it names, if that is large and its sender has found room.
+    pub stored_bytes: usize,
     /// What was left of its wait when it was sent.
     pub wait_ms: u64,
 }
@@ -35,14 +36,24 @@ impl Write {
         Self {
             id: new_id(),
             idempotency: Idempotency::new(&command, key, new_id, arrived_ms),
-            bytes: json(&command).len(),
+            command_bytes: json(&command).len(),
+            stored_bytes: 0,
             command,
             wait_ms: 0,
         }
     }
 
+    pub fn bytes(&self) -> usize {
+        self.command_bytes + self.stored_bytes
+    }
+
     pub fn is_large(&self) -> bool {
-        self.bytes > SMALL_BYTES
+        self.bytes() > SMALL_BYTES
+    }
+
+    /// How large the stored rows that it names may be.
+    pub fn room(&self) -> usize {
+        self.stored_bytes.max(SMALL_BYTES)
     }
 }
 

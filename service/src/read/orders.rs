@@ -4,8 +4,9 @@ use fencepost::sql::Row;
 
 use super::page::{Listing, Sort};
 use crate::service::Service;
-use crate::value::{Decimal, Error, Id, Page, PageQuery, Result, Time};
-use crate::workload::orders::api::{Account, Holding, Order, OrderQuery, Price, Side};
+use crate::value::{Decimal, Delta, Error, Id, Page, PageQuery, Result, Time, stored_name};
+use crate::workload::orders::api::{Account, Entry, EntryReason, Holding};
+use crate::workload::orders::api::{Order, OrderQuery, Price};
 
 impl Service {
     /// One account, with its holdings.
@@ -13,10 +14,8 @@ impl Service {
         // One statement, so that they agree even where a transaction has no snapshot. No symbol is
         // empty, so the balance comes first.
         let filter = self.scope().filter();
-        let holdings = filter.clone().is("account", id).read(
-            "SELECT symbol, quantity FROM holdings",
-            "AND quantity <> '0' ORDER BY symbol",
-        );
+        let holdings = (filter.clone().is("account", id))
+            .read("SELECT symbol, quantity FROM holdings", "ORDER BY symbol");
         let mut both = filter.is("id", id).read(
             "SELECT '' AS symbol, balance FROM accounts",
             &format!("UNION ALL {}", holdings.sql),
@@ -38,6 +37,25 @@ impl Service {
         })
     }
 
+    /// What has moved an account's balance, oldest first.
+    pub async fn entries(&self, id: &Id, query: &PageQuery) -> Result<Page<Entry>> {
+        let selects = [
+            "SELECT ordinal, id, delta, reason, reference, created_at FROM entries",
+            "SELECT ordinal, id, cost, side, NULL AS reference, created_at FROM orders",
+        ];
+        let listings = selects.map(|select| Listing {
+            select: select.into(),
+            filter: self.scope().filter().is("account", id),
+            order: &[Sort::Int("ordinal"), Sort::Text("id")],
+        });
+        let (rows, next) = self.page_rows(listings.into(), query).await?;
+        if rows.is_empty() {
+            self.account(id).await?;
+        }
+        let items = rows.iter().map(stored_entry).collect::<Result<_>>()?;
+        Ok(Page { items, next })
+    }
+
     /// The price of one symbol.
     pub async fn price(&self, symbol: &Id) -> Result<Price> {
         let filter = self.scope().filter().is("symbol", symbol);
@@ -52,7 +70,7 @@ impl Service {
 
     /// Orders, account by account and oldest first.
     pub async fn orders(&self, query: &OrderQuery) -> Result<Page<Order>> {
-        const ORDER: [Sort; 3] = [
+        static ORDER: [Sort; 3] = [
             Sort::Text("account"),
             Sort::Int("ordinal"),
             Sort::Text("id"),
@@ -63,7 +81,7 @@ impl Service {
             None => ("account AS place, ordinal, id", &ORDER[..]),
         };
         let listing = Listing {
-            select: &format!(
+            select: format!(
                 "SELECT {first}, id AS order_id, account, symbol, side, quantity, price, cost, \
                  created_at FROM orders"
             ),
@@ -78,13 +96,28 @@ impl Service {
     }
 }
 
+fn stored_entry(row: &Row) -> Result<Entry> {
+    let (id, amount) = (Id::trusted(row.text(1)?), Delta::stored(row.text(2)?)?);
+    let reason = stored_name(row.text(3)?)?;
+    Ok(Entry {
+        order: matches!(reason, EntryReason::Buy | EntryReason::Sell).then(|| id.clone()),
+        id,
+        delta: match reason {
+            EntryReason::Buy => amount.negated(),
+            _ => amount,
+        },
+        reason,
+        reference: row.optional_text(4)?.map(Id::trusted),
+        at: row.optional_int(5)?.map(Time::from_ms),
+    })
+}
+
 fn stored_order(row: &Row) -> Result<Order> {
-    let is_buy = row.text(6)? == Side::Buy.as_str();
     Ok(Order {
         id: Id::trusted(row.text(3)?),
         account: Id::trusted(row.text(4)?),
         symbol: Id::trusted(row.text(5)?),
-        side: if is_buy { Side::Buy } else { Side::Sell },
+        side: stored_name(row.text(6)?)?,
         quantity: Decimal::stored(row.text(7)?)?,
         price: Decimal::stored(row.text(8)?)?,
         cost: Decimal::stored(row.text(9)?)?,

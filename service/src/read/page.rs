@@ -1,8 +1,8 @@
 //! Selects one page of a list.
 
-use fencepost::sql::{Row, Value};
+use fencepost::sql::{Dialect, Row, Statement, Value, placeholders};
 
-use crate::limits::{METADATA_BYTES, PAGE_METADATA_BYTES};
+use crate::limits::{METADATA_BYTES, PAGE_BYTES};
 use crate::service::Service;
 use crate::sql::Filter;
 use crate::value::{BAD_CURSOR, Cursor, Error, Limit, Page, PageQuery, Result};
@@ -29,63 +29,57 @@ impl Sort {
 }
 
 /// What a list selects. Its rows start with the columns of `order`, which together are unique.
-pub(super) struct Listing<'a> {
-    pub select: &'a str,
+pub(super) struct Listing {
+    pub select: String,
     pub filter: Filter,
-    pub order: &'a [Sort],
+    pub order: &'static [Sort],
 }
 
 impl Service {
     pub(super) async fn page<T>(
         &self,
-        listing: Listing<'_>,
+        listing: Listing,
         query: &PageQuery,
         item: impl Fn(&Row) -> Result<T>,
     ) -> Result<Page<T>> {
-        let (rows, next) = self.page_rows(listing, query).await?;
+        let (rows, next) = self.page_rows(vec![listing], query).await?;
         let items = rows.iter().map(item).collect::<Result<_>>()?;
         Ok(Page { items, next })
     }
 
     /// Lowers the limit to the items whose `metadata` fits a page. `sizes` is the same list, with
     /// rows that end in its length. Reading the items to find out could use up an isolate's memory.
-    pub(super) async fn fit_metadata(
-        &self,
-        sizes: Listing<'_>,
-        query: PageQuery,
-    ) -> Result<PageQuery> {
-        if query.most_items() * METADATA_BYTES <= PAGE_METADATA_BYTES {
+    pub(super) async fn fit_metadata(&self, sizes: Listing, query: PageQuery) -> Result<PageQuery> {
+        if query.most_items() * METADATA_BYTES <= PAGE_BYTES {
             return Ok(query);
         }
-        let (mut bytes, mut limit) = (0, query.limit);
-        for (place, row) in self.page_rows(sizes, &query).await?.0.iter().enumerate() {
-            bytes += row.optional_int(row.0.len() - 1)?.unwrap_or(0) as usize;
-            if bytes > PAGE_METADATA_BYTES {
-                limit = Some(Limit(place.max(1)));
-                break;
-            }
-        }
+        let (rows, _) = self.page_rows(vec![sizes], &query).await?;
+        let size = |row: &Row| Ok(row.optional_int(row.0.len() - 1)?.unwrap_or(0) as usize);
+        let (count, bytes) = fitting(&rows, size, PAGE_BYTES)?;
         self.backends.admit(bytes)?;
+        let limit = (count < rows.len()).then_some(Limit(count)).or(query.limit);
         Ok(PageQuery { limit, ..query })
     }
 
-    async fn page_rows(
+    /// A page of some lists that have the same order and columns, merged, and its `next`.
+    pub(super) async fn page_rows(
         &self,
-        listing: Listing<'_>,
+        listings: Vec<Listing>,
         query: &PageQuery,
     ) -> Result<(Vec<Row>, Option<String>)> {
-        let (mut filter, order) = (listing.filter, listing.order);
-        if let Some(Cursor(last)) = query.cursor.as_ref().filter(|cursor| !cursor.0.is_empty()) {
-            let fits = |(sort, value): (&Sort, _)| sort.fits(value);
-            if last.len() != order.len() || !order.iter().zip(last).all(fits) {
-                return Err(Error::invalid(format!("cursor: {BAD_CURSOR}")));
-            }
-            filter = after(filter, order, last);
+        let (order, limit) = (listings[0].order, query.most_items());
+        let last = query.cursor.as_ref().map_or(&[][..], |cursor| &cursor.0);
+        let fits = |(sort, value): (&Sort, _)| sort.fits(value);
+        if !last.is_empty() && (last.len() != order.len() || !order.iter().zip(last).all(fits)) {
+            return Err(Error::invalid(format!("cursor: {BAD_CURSOR}")));
         }
-        let limit = query.most_items();
-        let columns: Vec<_> = order.iter().map(|sort| sort.column()).collect();
+        let columns = Vec::from_iter(order.iter().map(|sort| sort.column()));
         let tail = format!("ORDER BY {} LIMIT {}", columns.join(", "), limit + 1);
-        let mut rows = self.rows(filter.read(listing.select, &tail)).await?;
+        let dialect = self.scope().dialect;
+        let select =
+            |it: Listing| after(it.filter, dialect, &columns, last).read(&it.select, &tail);
+        let select = merged(listings.into_iter().map(select).collect(), &tail);
+        let mut rows = self.rows(select).await?;
         let cursor_at = |row: &Row| Cursor(row.0[..order.len()].to_vec()).to_string();
         let next = (rows.len() > limit).then(|| cursor_at(&rows[limit - 1]));
         rows.truncate(limit);
@@ -93,13 +87,45 @@ impl Service {
     }
 }
 
-/// Keeps the rows that sort after `last`. It is spelled out as `a >= ? AND (a > ? OR ...)` because
-/// MySQL uses no index for `(a, b) > (?, ?)`.
-fn after(filter: Filter, order: &[Sort], last: &[Value]) -> Filter {
+/// How many of the first `rows` fit in `most_bytes`, and their size. The very first always does.
+pub(super) fn fitting(
+    rows: &[Row],
+    size: fn(&Row) -> Result<usize>,
+    most_bytes: usize,
+) -> Result<(usize, usize)> {
+    let mut total = 0;
+    for (count, row) in rows.iter().enumerate() {
+        match total + size(row)? {
+            more if more > most_bytes && count > 0 => return Ok((count, total)),
+            more => total = more,
+        }
+    }
+    Ok((rows.len(), total))
+}
+
+fn merged(mut selects: Vec<Statement>, tail: &str) -> Statement {
+    if selects.len() == 1 {
+        return selects.remove(0);
+    }
+    let whole = |select: &Statement| format!("SELECT * FROM ({}) AS part", select.sql);
+    let union = Vec::from_iter(selects.iter().map(whole)).join(" UNION ALL ");
+    let params = selects.into_iter().flat_map(|select| select.params);
+    Statement::read(format!("{union} {tail}")).bind_all(params)
+}
+
+/// Keeps the rows whose `columns` sort after `last`, if there is one.
+fn after(filter: Filter, dialect: Dialect, columns: &[&str], last: &[Value]) -> Filter {
+    if last.is_empty() {
+        return filter;
+    }
+    if dialect != Dialect::Mysql {
+        let (columns, values) = (columns.join(", "), placeholders(last.len()));
+        return filter.and(&format!("({columns}) > ({values})"), last.to_vec());
+    }
+    // MySQL uses no index for that, but does for `a >= ? AND (a > ? OR ...)`.
     let (mut condition, mut values) = (String::new(), Vec::new());
-    for (position, (sort, value)) in order.iter().zip(last).enumerate() {
-        let column = sort.column();
-        if position + 1 < order.len() {
+    for (position, (column, value)) in columns.iter().zip(last).enumerate() {
+        if position + 1 < columns.len() {
             condition += &format!("{column} >= ? AND ({column} > ? OR ");
             values.push(value.clone());
         } else {

@@ -2,14 +2,13 @@
 
 use fencepost::sql::{Dialect, Row};
 
+use super::expiry::Expiring;
 use super::page::{Listing, Sort};
-use crate::limits::PAGE_ITEMS;
 use crate::service::Service;
 use crate::sql::{Filter, Scope, row};
 use crate::value::{Error, Id, Page, PageQuery, Result, Time};
 use crate::workload::reservations::api::{Reservation, ReservationOrder, ReservationQuery};
-use crate::workload::reservations::{Alteration, ReservationCommand, tables};
-use crate::workload::{Command, Ending};
+use crate::workload::reservations::tables;
 
 impl Service {
     /// One reservation. Once this has said `expired`, it can never be confirmed.
@@ -21,7 +20,7 @@ impl Service {
         if !reservation.status.has_lapsed(now, reservation.expires_at) {
             return Ok(reservation);
         }
-        let expire = Command::alter_reservation(reservation.id, Alteration::End(Ending::Expire));
+        let expire = Expiring::Reservations.command(reservation.id);
         self.record_expiry(expire).await
     }
 
@@ -43,10 +42,10 @@ impl Service {
         if let Some(from) = query.from {
             filter = not_over_by(from, query.resource.as_ref(), scope, filter);
         }
-        let order = [Sort::Int("starts_at"), Sort::Text("id")];
+        static ORDER: [Sort; 2] = [Sort::Int("starts_at"), Sort::Text("id")];
         let (first, order) = match query.order {
-            None | Some(ReservationOrder::Start) => ("starts_at", &order[..]),
-            Some(ReservationOrder::Id) => ("id", &order[1..]),
+            None | Some(ReservationOrder::Start) => ("starts_at", &ORDER[..]),
+            Some(ReservationOrder::Id) => ("id", &ORDER[1..]),
         };
         let (columns, clock) = (tables::COLUMNS, scope.clock());
         let select =
@@ -66,7 +65,7 @@ impl Service {
         let mut first_look: Option<Time> = None;
         loop {
             let [sizes, listing] = [&select_sizes, &select].map(|select| Listing {
-                select,
+                select: select.clone(),
                 filter: filter.clone(),
                 order,
             });
@@ -81,20 +80,10 @@ impl Service {
             {
                 return Ok(Page { items, next });
             }
-            self.expire_reservations(filter.clone(), now).await?;
+            // Beyond this page too, or a short one would take a commit for each before it.
+            let now = now.ms().to_string();
+            (self.expire_some(Expiring::Reservations, filter.clone(), &now)).await?;
         }
-    }
-
-    /// Looks beyond one page, or a short page would take a commit for each expired hold before it.
-    async fn expire_reservations(&self, filter: Filter, now: Time) -> Result<()> {
-        let lapsed = filter.and("held_until <= ?", row![now]).read(
-            "SELECT DISTINCT resource FROM reservations",
-            &format!("LIMIT {PAGE_ITEMS}"),
-        );
-        let rows = self.rows(lapsed).await?;
-        let resources = rows.iter().map(|row| Ok(Id::trusted(row.text(0)?)));
-        let expire = ReservationCommand::Expire(resources.collect::<Result<_>>()?);
-        self.record_expiry(expire.into()).await
     }
 }
 

@@ -1,22 +1,22 @@
-//! Reading stock, movements and holds.
+//! Reading stock and its movements.
 
-use std::collections::BTreeMap;
-
-use fencepost::sql::Row;
+use fencepost::sql::{Row, Value};
 
 use super::page::{Listing, Sort};
+use crate::limits::QUERY_SKUS;
 use crate::service::Service;
-use crate::value::{Error, Id, Page, PageQuery, Result, Time};
-use crate::workload::stock::api::{Hold, Movement, Stock};
+use crate::sql::row;
+use crate::value::{BAD_CURSOR, Cursor, Error, Id, Page, PageQuery, Prefix, Result};
+use crate::value::{Time, stored_name};
+use crate::workload::stock::api::{Movement, Stock, StockQuery};
 use crate::workload::stock::{KIND, StockCommand, tables};
-use crate::workload::{Command, Ending};
 
 /// A stock as it is stored, and whether its `held` counts lines that have expired.
 type Stored = (Stock, bool);
 
 fn stored(row: &Row) -> Result<Stored> {
     let (sku, level) = tables::level(row)?;
-    let now = Time::from_ms(row.int(5)?.max(row.optional_int(6)?.unwrap_or(0)));
+    let now = Time::from_ms(row.int(7)?.max(row.optional_int(8)?.unwrap_or(0)));
     Ok((
         level.view(&sku),
         level.first_expiry.is_some_and(|first| first <= now),
@@ -26,26 +26,67 @@ fn stored(row: &Row) -> Result<Stored> {
 impl Service {
     /// The stock of one SKU.
     pub async fn stock(&self, sku: &Id) -> Result<Stock> {
-        let filter = self.scope().filter().is("sku", sku);
-        let rows = self.rows(filter.read(&self.select_stock(), "")).await?;
-        let row = rows.first().ok_or_else(|| Error::not_found("SKU", sku))?;
-        Ok(self.without_expired(vec![stored(row)?]).await?.remove(0))
+        let stock = self.stocks_of(&[sku]).await?;
+        let stock = self.without_expired(stock).await?.pop();
+        stock.ok_or_else(|| Error::not_found("SKU", sku))
     }
 
-    /// Every SKU's stock, in the order of their bytes.
-    pub async fn stocks(&self, query: &PageQuery) -> Result<Page<Stock>> {
-        let listing = Listing {
-            select: &self.select_stock(),
-            filter: self.scope().filter(),
-            order: &[Sort::Text("sku")],
+    /// Stock, in the order of the SKUs' bytes. Each page is from one snapshot.
+    pub async fn stocks(&self, query: &StockQuery) -> Result<Page<Stock>> {
+        let (start, past) = query.prefix.as_ref().map_or(("", None), Prefix::bounds);
+        let page = PageQuery {
+            cursor: query.cursor.clone(),
+            limit: query.limit,
         };
-        let Page { items, next } = self.page(listing, query, stored).await?;
+        let Page { items, next } = match query.sku.len() {
+            0 => {
+                let filter = self.scope().filter().and("deleted = 0", Vec::new());
+                // With two lower bounds, SQLite would enter the index at only one.
+                let is_before = |it: &Cursor| it.0.first().is_none_or(|it| *it < start.into());
+                let is_bound = !start.is_empty() && page.cursor.as_ref().is_none_or(is_before);
+                let listing = Listing {
+                    select: format!("SELECT {} FROM stock", self.stock_columns()),
+                    filter: (filter.given("sku >= ?", is_bound.then_some(start)))
+                        .given("sku < ?", past),
+                    order: &[Sort::Text("sku")],
+                };
+                self.page(listing, &page, stored).await?
+            }
+            count if count > QUERY_SKUS => {
+                return Err(Error::invalid(format!(
+                    "sku: must be given at most {QUERY_SKUS} times, not {count}"
+                )));
+            }
+            _ => {
+                let mut items = self.stocks_of(&Vec::from_iter(&query.sku)).await?;
+                let last = match page.cursor.as_ref().map_or(&[][..], |cursor| &cursor.0) {
+                    [] => "",
+                    [Value::Text(last)] => last,
+                    _ => return Err(Error::invalid(format!("cursor: {BAD_CURSOR}"))),
+                };
+                items
+                    .retain(|(it, _)| it.sku.as_str().starts_with(start) && it.sku.as_str() > last);
+                items.sort_by(|(a, _), (b, _)| a.sku.cmp(&b.sku));
+                let limit = query.limit.map_or(QUERY_SKUS, |limit| limit.0);
+                let cursor = || Cursor(row![&items[limit - 1].0.sku]).to_string();
+                let next = (items.len() > limit).then(cursor);
+                items.truncate(limit);
+                Page { items, next }
+            }
+        };
         let items = self.without_expired(items).await?;
         Ok(Page { items, next })
     }
 
+    async fn stocks_of(&self, skus: &[&Id]) -> Result<Vec<Stored>> {
+        let stocks = self.scope().by_ids(tables::STOCK.name, &["sku"], skus);
+        let rows = self.rows(stocks.read(&self.stock_columns())).await?;
+        let exists = |row: &&Row| !tables::level(row).is_ok_and(|(_, level)| level.is_deleted);
+        rows.iter().filter(exists).map(stored).collect()
+    }
+
     /// A level, and the two times by which a write would judge its lines.
-    fn select_stock(&self) -> String {
+    fn stock_columns(&self) -> String {
         let scope = self.scope();
         let columns = tables::level_columns(scope.dialect);
         let (clock, key) = (
@@ -53,30 +94,28 @@ impl Service {
             scope.dialect.concat(&[&format!("'{KIND}:'"), "sku"]),
         );
         format!(
-            "SELECT {columns}, {clock} AS clock, CASE WHEN held > 0 THEN \
-             (SELECT decided_at FROM key_versions WHERE key_versions.tenant = stock.tenant \
-             AND name = {key}) END AS decided_at FROM stock"
+            "{columns}, {clock} AS clock, CASE WHEN held > 0 THEN \
+             (SELECT last_decided_at FROM key_versions WHERE key_versions.tenant = stock.tenant \
+             AND name = {key}) END AS decided_at"
         )
     }
 
+    /// If any has an expiry to record, all come from that write's snapshot.
     async fn without_expired(&self, stocks: Vec<Stored>) -> Result<Vec<Stock>> {
-        let lapsed = stocks.iter().filter(|(_, has_lapsed)| *has_lapsed);
-        let skus = Vec::from_iter(lapsed.map(|(stock, _)| stock.sku.clone()));
-        let mut freed = BTreeMap::new();
-        if !skus.is_empty() {
-            let stocks: Vec<Stock> = self
-                .record_expiry(StockCommand::Expire(skus).into())
-                .await?;
-            freed.extend(stocks.into_iter().map(|stock| (stock.sku.clone(), stock)));
+        let any_has_lapsed = stocks.iter().any(|(_, has_lapsed)| *has_lapsed);
+        let stocks = stocks.into_iter().map(|(stock, _)| stock);
+        if !any_has_lapsed {
+            return Ok(stocks.collect());
         }
-        let current = |(stock, _): Stored| freed.remove(&stock.sku).unwrap_or(stock);
-        Ok(stocks.into_iter().map(current).collect())
+        let skus = stocks.map(|stock| stock.sku).collect();
+        self.record_expiry(StockCommand::Expire(skus).into()).await
     }
 
     /// The ledger of one SKU, oldest first.
     pub async fn movements(&self, sku: &Id, query: &PageQuery) -> Result<Page<Movement>> {
         let listing = Listing {
-            select: "SELECT version, id, delta, reason, reference, hold, created_at FROM movements",
+            select: "SELECT version, id, delta, reason, reference, hold, created_at FROM movements"
+                .into(),
             filter: self.scope().filter().is("sku", sku),
             order: &[Sort::Int("version"), Sort::Text("id")],
         };
@@ -84,7 +123,7 @@ impl Service {
             Ok(Movement {
                 id: Id::trusted(row.text(1)?),
                 delta: row.int(2)?,
-                reason: row.text(3)?.into(),
+                reason: stored_name(row.text(3)?)?,
                 reference: row.optional_text(4)?.map(Id::trusted),
                 hold: row.optional_text(5)?.map(Id::trusted),
                 at: Time::from_ms(row.int(6)?),
@@ -95,18 +134,5 @@ impl Service {
             self.stock(sku).await?;
         }
         Ok(page)
-    }
-
-    /// One hold. Once this has said `expired`, the hold can never be confirmed.
-    pub async fn hold(&self, id: &Id) -> Result<Hold> {
-        let rows = self.rows(tables::select_holds(self.scope(), &[id])).await?;
-        let row = rows.first().ok_or_else(|| Error::not_found("hold", id))?;
-        let hold = tables::hold(row)?;
-        let now = Time::from_ms(row.int(5)?);
-        if !hold.status.has_lapsed(now, Some(hold.expires_at)) {
-            return Ok(hold);
-        }
-        let expire = Command::end_hold(hold.id, Ending::Expire);
-        self.record_expiry(expire).await
     }
 }

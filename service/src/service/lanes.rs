@@ -63,7 +63,7 @@ pub enum SendError {
 impl LaneRequest {
     /// Raise this with each change to what a request or a reply holds. A lane can outlive the
     /// release that started it, and is never sent another version.
-    pub const VERSION: u32 = 3;
+    pub const VERSION: u32 = 4;
 
     /// Whose data it is about.
     pub fn tenant(&self) -> &Tenant {
@@ -174,6 +174,12 @@ impl Service {
             }
         }
         Ok(self.database.sql.query(statement).await?.rows)
+    }
+
+    /// Runs a query that always gives a row.
+    pub(crate) async fn one_row(&self, statement: Statement) -> Result<Row> {
+        let row = self.rows(statement).await?.pop();
+        row.ok_or_else(|| Error::unavailable("the database gave no row"))
     }
 
     async fn send(&self, lane: u32, task: Task, wait_ms: u64) -> Result<Reply, SendError> {

@@ -69,8 +69,8 @@ impl Service {
                 Ok(Ok(answer)) => return Ok(answer),
                 Ok(Err(Stop::Error(error))) => return Err(error),
                 Ok(Err(Stop::NeedsRoom(bytes))) => {
-                    self.backends.admit(bytes)?;
-                    write.bytes += bytes;
+                    self.backends.admit(bytes - write.stored_bytes)?;
+                    write.stored_bytes = bytes;
                 }
                 Ok(Err(Stop::Again)) if is_late() => return Err(Error::busy()),
                 Ok(Err(Stop::Again)) => {

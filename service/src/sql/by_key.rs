@@ -41,21 +41,21 @@ impl<'a> Scope<'a> {
         self.by_key(table, column, ids.iter().map(|id| row![*id]).collect())
     }
 
-    /// For each row of `arguments`, selects the first row by `order` that meets `condition`, whose
-    /// placeholders it fills. The key of `table` is `id`.
+    /// For each row of `arguments`, selects the first `limit` rows by `order` that meet `condition`,
+    /// whose placeholders it fills. The key of `table` is `id`.
     pub fn first_of_each(
         self,
         select: &str,
         table: &str,
         condition: &str,
-        order: &str,
+        (order, limit): (&str, usize),
         arguments: Vec<Vec<Value>>,
     ) -> Statement {
         let tenant = self.tenant.as_str();
         let first = |select: &str, condition: &str| {
             format!(
                 "(SELECT {select} FROM {table} WHERE tenant = ? AND {condition} \
-                 ORDER BY {order} LIMIT 1)"
+                 ORDER BY {order} LIMIT {limit})"
             )
         };
         if self.dialect == Dialect::Mysql {
@@ -71,9 +71,14 @@ impl<'a> Scope<'a> {
             let sql = format!("SELECT found.* FROM {source}, LATERAL {first} AS found");
             return Statement::read(sql).bind(given.param).bind(tenant);
         }
-        let ids = format!("SELECT {} FROM {source}", first("id", &condition));
+        // SQLite has no lateral join, but a function that gives rows can take the one before.
+        let first = first("id", &condition);
+        let ids = format!(
+            "SELECT found.value FROM {source}, \
+             json_each((SELECT json_group_array(id) FROM {first})) AS found"
+        );
         let sql = format!("SELECT {select} FROM {table} WHERE tenant = ? AND id IN ({ids})");
-        Statement::read(sql).bind_all(row![tenant, tenant, given.param])
+        Statement::read(sql).bind_all(row![tenant, given.param, tenant])
     }
 }
 

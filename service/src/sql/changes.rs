@@ -1,4 +1,4 @@
-//! What a commit changes: for each row, its last value or its deletion.
+//! What a commit changes: for each row, its last value or its deletion; and its events.
 //!
 //! So the order of the statements does not matter, and their number does not grow with the batch.
 
@@ -6,41 +6,44 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fencepost::sql::{Dialect, Statement, Value};
 
-use super::{OnConflict, Scope, Table, row};
-use crate::value::{Id, Time};
+use super::{OnConflict, Scope, Table, feed};
 
 /// By primary key, so that every commit locks rows in the same order. `None` deletes.
 type RowsByKey = BTreeMap<Vec<Value>, Option<Vec<Value>>>;
 
 pub(crate) struct Changes {
     pub(super) dialect: Dialect,
-    expiries: BTreeMap<(&'static Expiry, Time), Vec<Vec<Value>>>,
     tables: BTreeMap<&'static str, (&'static Table, RowsByKey)>,
     /// The tables in which a row that is put may be stored already.
     replacing: BTreeSet<&'static str>,
+    events: Vec<String>,
     count: usize,
-}
-
-/// Marks the rows that belong to a key and whose time has passed, without loading them.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Expiry {
-    pub table: &'static str,
-    pub assignments: &'static str,
-    /// The index on `owner` and `until`. Unless told, SQLite walks all of a tenant's rows.
-    pub index: &'static str,
-    pub owner: &'static str,
-    pub until: &'static str,
 }
 
 impl Changes {
     pub fn new(dialect: Dialect) -> Self {
         Self {
             dialect,
-            expiries: BTreeMap::new(),
             tables: BTreeMap::new(),
             replacing: BTreeSet::new(),
+            events: Vec::new(),
             count: 0,
         }
+    }
+
+    /// For changes that may be dropped. [`extend`](Self::extend) keeps them.
+    pub fn empty(&self) -> Self {
+        Self::new(self.dialect)
+    }
+
+    pub fn extend(&mut self, later: Self) {
+        for (name, (table, rows)) in later.tables {
+            let (_, own) = self.tables.entry(name).or_insert((table, RowsByKey::new()));
+            own.extend(rows);
+        }
+        self.replacing.extend(later.replacing);
+        self.events.extend(later.events);
+        self.count += later.count;
     }
 
     pub fn put(&mut self, table: &'static Table, row: Vec<Value>) {
@@ -58,9 +61,9 @@ impl Changes {
         self.set(table, key, None);
     }
 
-    /// It is applied first, so a row that is put has the last word.
-    pub fn expire(&mut self, expiry: &'static Expiry, owner: &Id, now: Time) {
-        (self.expiries.entry((expiry, now)).or_default()).push(row![owner]);
+    /// Adds the JSON of an event to the feed.
+    pub fn announce(&mut self, event: String) {
+        self.events.push(event);
         self.count += 1;
     }
 
@@ -78,17 +81,6 @@ impl Changes {
 
     pub fn into_statements(self, scope: Scope) -> Vec<Statement> {
         let mut statements = Vec::new();
-        for ((expiry, now), owners) in self.expiries {
-            let table = match scope.dialect {
-                Dialect::Sqlite => format!("{} INDEXED BY {}", expiry.table, expiry.index),
-                _ => expiry.table.into(),
-            };
-            let owner = [expiry.owner];
-            statements.push(scope.by_key(expiry.table, &owner, owners).write(
-                &format!("UPDATE {table} SET {}", expiry.assignments),
-                &format!("AND {} <= {}", expiry.until, now.ms()),
-            ));
-        }
         for (table, rows) in self.tables.into_values() {
             let (mut deleted, mut put) = (Vec::new(), Vec::new());
             for (key, row) in rows {
@@ -108,7 +100,13 @@ impl Changes {
             };
             statements.extend(Table { conflict, ..*table }.insert(scope, put));
         }
+        statements.extend(feed::append(scope, &self.events));
         statements
+    }
+
+    #[cfg(test)]
+    pub fn events(&self) -> &[String] {
+        &self.events
     }
 
     /// What becomes of each row of `table`, in the order of their keys.
@@ -123,6 +121,7 @@ impl Changes {
 mod tests {
     use super::*;
     use crate::settings::Tenant;
+    use crate::sql::row;
 
     const SHELF: Table = Table {
         name: "shelf",

@@ -3,6 +3,7 @@
 mod by_key;
 mod changes;
 mod database;
+pub(crate) mod feed;
 mod filter;
 mod json_rows;
 mod parts;
@@ -11,7 +12,7 @@ mod table;
 use fencepost::sql::Dialect;
 
 pub(crate) use self::by_key::ByKey;
-pub(crate) use self::changes::{Changes, Expiry};
+pub(crate) use self::changes::Changes;
 pub use self::database::Database;
 pub(crate) use self::filter::Filter;
 pub(crate) use self::parts::Parts;

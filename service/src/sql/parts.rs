@@ -14,7 +14,7 @@ const MOST_BYTES_IN_PLACE: usize = 90_000;
 /// A character takes up to four bytes.
 const CHARACTERS_A_PART: usize = 20_000;
 
-/// The parts of one column of a table whose key is `id`. The column holds JSON with no line break.
+/// The parts of one column of a table whose key is `id`. The column holds JSON.
 pub(crate) struct Parts {
     table: Table,
     owner: &'static str,
@@ -38,8 +38,7 @@ impl Parts {
 
     /// What to put in the column of the row `id`: `text`, or nothing if it went into parts.
     pub fn store<'a>(&'static self, id: &Id, text: &'a str, changes: &mut Changes) -> &'a str {
-        let spelled_bytes = || text.len() + text.matches('\'').count();
-        if changes.dialect != Dialect::Sqlite || spelled_bytes() <= MOST_BYTES_IN_PLACE {
+        if !needs_parts(text, changes) {
             return text;
         }
         let mut characters = text.chars();
@@ -50,6 +49,16 @@ impl Parts {
             }
         }
         ""
+    }
+
+    /// Deletes the parts that `text` was stored in. It comes before the [`store`](Self::store) of a
+    /// text that may have fewer.
+    pub fn clear(&'static self, id: &Id, text: &str, changes: &mut Changes) {
+        if needs_parts(text, changes) {
+            for place in 0..text.chars().count().div_ceil(CHARACTERS_A_PART) {
+                changes.delete(&self.table, row![id, place as i64]);
+            }
+        }
     }
 
     /// An expression for the whole text, in a query on the owner.
@@ -64,4 +73,9 @@ impl Parts {
             _ => column.into(),
         }
     }
+}
+
+fn needs_parts(text: &str, changes: &Changes) -> bool {
+    let spelled_bytes = || text.len() + text.matches(['\'', '\n', '\r']).count();
+    changes.dialect == Dialect::Sqlite && spelled_bytes() > MOST_BYTES_IN_PLACE
 }

@@ -46,7 +46,9 @@ impl Table {
 
     /// The columns of its primary key.
     pub fn key(&self) -> String {
-        format!("tenant, {}", self.columns[..self.key_columns].join(", "))
+        [&["tenant"], &self.columns[..self.key_columns]]
+            .concat()
+            .join(", ")
     }
 
     fn insert_chunk(&self, scope: Scope, rows: Vec<Vec<Value>>) -> Statement {

@@ -115,16 +115,56 @@ impl From<&Decimal> for Value {
     }
 }
 
+/// By how much a balance moved: a [`Decimal`] that may be negative.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Delta(BigDecimal);
+
+impl Delta {
+    pub(crate) fn stored(text: &str) -> Result<Self> {
+        let unreadable =
+            |_| Error::unavailable(format!("the stored amount {text:?} is unreadable"));
+        Ok(Self(
+            text.parse::<BigDecimal>().map_err(unreadable)?.normalized(),
+        ))
+    }
+
+    pub(crate) fn negated(self) -> Self {
+        Self(-self.0)
+    }
+}
+
+impl Serialize for Delta {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.0.to_plain_string())
+    }
+}
+
+/// The schema of a [`Decimal`] in a request.
+pub(crate) struct DecimalInput;
+
+fn text_schema(sign: &str, description: &str) -> ObjectBuilder {
+    let digits = format!(r"[0-9]{{1,{DECIMAL_DIGITS}}}(\.[0-9]{{1,{DECIMAL_PLACES}}})?");
+    ObjectBuilder::new()
+        .schema_type(Type::String)
+        .description(Some(description))
+        .pattern(Some(format!("^{sign}{digits}$")))
+        .examples(["19.99"])
+}
+
 super::schema!(
     Decimal,
-    ObjectBuilder::new()
-        .schema_type(SchemaType::from_iter([Type::String, Type::Number]))
-        .description(Some(
-            "An exact decimal of up to 8 places. Replies always write it as a string."
-        ))
-        .pattern(Some(format!(
-            r"^[0-9]{{1,{DECIMAL_DIGITS}}}(\.[0-9]{{1,{DECIMAL_PLACES}}})?$"
-        )))
-        .minimum(Some(0))
-        .examples(["19.99"])
+    text_schema("", "An exact decimal of up to 8 places.")
+);
+super::schema!(
+    Delta,
+    text_schema("-?", "An exact decimal, which may be negative.")
+);
+super::schema!(
+    DecimalInput,
+    text_schema(
+        "",
+        "An exact decimal of up to 8 places, as a string or a number."
+    )
+    .schema_type(SchemaType::from_iter([Type::String, Type::Number]))
+    .minimum(Some(0))
 );

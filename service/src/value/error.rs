@@ -28,8 +28,10 @@ pub enum Code {
     VersionMismatch,
     AlreadyExists,
     NotHeld,
+    InUse,
     LockBusy,
     LeaseLost,
+    CursorExpired,
     IdempotencyKeyReused,
     Busy,
     Deadlock,
@@ -64,8 +66,10 @@ impl Code {
             Self::VersionMismatch => ("version_mismatch", 409),
             Self::AlreadyExists => ("already_exists", 409),
             Self::NotHeld => ("not_held", 409),
+            Self::InUse => ("in_use", 409),
             Self::LockBusy => ("lock_busy", 409),
             Self::LeaseLost => ("lease_lost", 409),
+            Self::CursorExpired => ("cursor_expired", 410),
             Self::IdempotencyKeyReused => ("idempotency_key_reused", 422),
             Self::Busy => ("busy", 503),
             Self::Deadlock => ("deadlock", 503),
@@ -86,6 +90,10 @@ pub struct Error {
     #[serde(default, skip_serializing_if = "<[Id]>::is_empty")]
     #[schema(value_type = Vec<Id>)]
     pub skus: Box<[Id]>,
+    /// With `insufficient_stock`: by how much each of them is short.
+    #[serde(default, skip_serializing_if = "<[Shortage]>::is_empty")]
+    #[schema(value_type = Vec<Shortage>)]
+    pub shortages: Box<[Shortage]>,
     /// With `insufficient_stock` on a decrease: how many units there are.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub available: Option<i64>,
@@ -98,6 +106,19 @@ pub struct Error {
     /// With `deadlock`: what the database said.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub database_error: Option<Box<DatabaseError>>,
+    /// In a transaction: the index of the step that was refused, from 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<u32>,
+}
+
+/// A SKU of which too few units are available.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Shortage {
+    pub sku: Id,
+    /// The units that the request would take or hold.
+    pub requested: i64,
+    /// The units that it could have had. For an edit, those of the hold count too.
+    pub available: i64,
 }
 
 /// An error in the database's own words.
@@ -116,11 +137,19 @@ impl Error {
             code,
             detail: detail.into(),
             skus: Box::default(),
+            shortages: Box::default(),
             available: None,
             current_status: None,
             idempotency_key: None,
             database_error: None,
+            step: None,
         }
+    }
+
+    /// The same, as the refusal of a transaction's step.
+    pub fn in_step(self, index: usize) -> Self {
+        let step = Some(index as u32);
+        Self { step, ..self }
     }
 
     /// Bad input. `detail` names the field and the cause.

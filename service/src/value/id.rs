@@ -66,6 +66,28 @@ impl From<&Id> for Value {
     }
 }
 
+/// The start of some identifiers. It may be empty.
+#[derive(Clone, Debug)]
+pub struct Prefix(String);
+
+impl Prefix {
+    /// The least text that starts with it, and the least that is past all of those.
+    pub(crate) fn bounds(&self) -> (&str, Option<String>) {
+        let mut past = self.0.trim_end_matches(char::MAX).to_owned();
+        let next = past.pop().and_then(|last| (last..=char::MAX).nth(1));
+        (&self.0, next.map(|next| format!("{past}{next}")))
+    }
+}
+
+impl<'de> Deserialize<'de> for Prefix {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        super::from_text(deserializer, |text| match text {
+            "" | "." | ".." => Ok(Self(text.into())),
+            _ => Id::check(text).map(|id| Self(id.0.into())),
+        })
+    }
+}
+
 super::schema!(
     Id,
     ObjectBuilder::new()

@@ -68,6 +68,31 @@ pub fn optional<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     read.map_err(D::Error::custom)
 }
 
+/// The same for `true` or `false`, which a form sends as text.
+pub(crate) fn optional_flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    match scalar(deserializer)? {
+        Value::Bool(flag) => Ok(flag),
+        value if value == "true" => Ok(true),
+        value if value == "false" || is_blank(&value) => Ok(false),
+        other => Err(D::Error::custom(format!(
+            "must be true or false, not {}",
+            super::describe(&other)
+        ))),
+    }
+}
+
+/// The same for a [`bounded_list`].
+pub(crate) fn optional_list<'de, D: Deserializer<'de>, T: Deserialize<'de>, const MOST: usize>(
+    deserializer: D,
+) -> Result<Option<Vec<T>>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(transparent, bound = "T: Deserialize<'de>")]
+    struct List<T, const MOST: usize>(
+        #[serde(deserialize_with = "bounded_list::<_, _, MOST>")] Vec<T>,
+    );
+    Ok(Option::<List<T, MOST>>::deserialize(deserializer)?.map(|list| list.0))
+}
+
 /// Deserialises what should be one plain value. A list or an object comes back empty: it is going
 /// to be refused, and building it could take a hundred times the memory of its text.
 pub(super) fn scalar<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {

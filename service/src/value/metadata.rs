@@ -2,6 +2,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
+use utoipa::openapi::schema::AdditionalProperties;
 use utoipa::openapi::{ObjectBuilder, Type};
 
 use super::json::{CUT_CHARACTER, is_cut_character, is_empty_list};
@@ -76,6 +77,7 @@ super::schema!(
     Metadata,
     ObjectBuilder::new()
         .schema_type(Type::Object)
+        .additional_properties(Some(AdditionalProperties::FreeForm(true)))
         .description(Some(format!(
             "Any JSON object of up to {METADATA_BYTES} bytes, returned as it was given."
         )))

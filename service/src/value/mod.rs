@@ -16,11 +16,12 @@ mod time;
 mod whole;
 
 pub use bearer::bearer_token;
-pub use decimal::Decimal;
-pub use error::{Code, DatabaseError, Error, Result};
-pub use id::Id;
-pub(crate) use json::is_blank;
+pub(crate) use decimal::DecimalInput;
+pub use decimal::{Decimal, Delta};
+pub use error::{Code, DatabaseError, Error, Result, Shortage};
+pub use id::{Id, Prefix};
 pub use json::{bounded_list, optional, read_json};
+pub(crate) use json::{is_blank, optional_flag, optional_list};
 pub use key::idempotency_key;
 pub use metadata::Metadata;
 pub(crate) use page::BAD_CURSOR;
@@ -31,7 +32,7 @@ pub use time::Time;
 pub use whole::{Count, Quantity, Ttl, Whole};
 
 use base64::Engine;
-use serde::de::Error as _;
+use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserializer, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -41,13 +42,23 @@ pub(crate) fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default()
 }
 
+/// The variant of an enum, as a reply names it.
+pub(crate) fn name(variant: impl Serialize) -> String {
+    json(&variant).trim_matches('"').into()
+}
+
+/// The variant that has this [`name`].
+pub(crate) fn stored_name<T: DeserializeOwned>(name: &str) -> Result<T> {
+    Ok(serde_json::from_value(name.into())?)
+}
+
 /// 144 bits of the text's SHA-256, safe in a URL.
 pub(crate) fn digest(text: &str) -> String {
     base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(&Sha256::digest(text)[..18])
 }
 
 /// Deserialises a string through `parse`, which says what is wrong with it.
-fn from_text<'de, D: Deserializer<'de>, T>(
+pub(crate) fn from_text<'de, D: Deserializer<'de>, T>(
     deserializer: D,
     parse: fn(&str) -> Result<T, String>,
 ) -> Result<T, D::Error> {
@@ -79,4 +90,4 @@ macro_rules! schema {
         impl utoipa::ToSchema for $type {}
     };
 }
-use schema;
+pub(crate) use schema;

@@ -2,7 +2,7 @@ use fencepost::sql::Value;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Code, Error, Result, Time};
+use super::{Code, Error, Time};
 
 /// Where a hold or a reservation stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -15,12 +15,7 @@ pub enum Status {
 }
 
 impl Status {
-    pub(crate) fn stored(text: &str) -> Result<Self> {
-        [Self::Held, Self::Confirmed, Self::Cancelled, Self::Expired]
-            .into_iter()
-            .find(|status| status.as_str() == text)
-            .ok_or_else(|| Error::unavailable(format!("the stored status {text:?} is unknown")))
-    }
+    pub(crate) const ALL: [Self; 4] = [Self::Held, Self::Confirmed, Self::Cancelled, Self::Expired];
 
     /// Whether it says `held` past its time. Expiry is judged here, so no scheduled job has to run.
     pub(crate) fn has_lapsed(self, now: Time, expires_at: Option<Time>) -> bool {
@@ -40,7 +35,7 @@ impl Status {
         }
     }
 
-    fn as_str(self) -> &'static str {
+    pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Held => "held",
             Self::Confirmed => "confirmed",

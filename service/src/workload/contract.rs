@@ -1,10 +1,11 @@
 //! What a workload supplies, and what it is given.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fencepost::sql::{Row, Statement};
 use serde::{Deserialize, Serialize};
 
+use super::Undo;
 use crate::observer::{Event, Observer};
 use crate::settings::Tenant;
 use crate::sql::{Changes, Scope, Table};
@@ -23,8 +24,7 @@ pub(crate) trait Workload: Clone + Default {
         Ok(())
     }
 
-    /// Whether the command only records expiries, for a read. That is harmless to repeat, so it
-    /// gets no idempotency record.
+    /// Whether the command only records expiries, for a read.
     fn is_expiry(_command: &Self::Command) -> bool {
         false
     }
@@ -48,18 +48,41 @@ pub(crate) trait Workload: Clone + Default {
 
     /// Asked after the load, and again until it gives nothing. These queries see later snapshots,
     /// so a decision that uses their rows must guard their keys and change something.
-    fn follow_up(
-        &mut self,
-        _commands: &[&Self::Command],
-        _time_of: &dyn Fn(&Key) -> Time,
-        _: Scope,
-    ) -> Vec<Query<Self>> {
+    fn follow_up(&mut self, _commands: &[&Self::Command], _: &Clock, _: Scope) -> Vec<Query<Self>> {
         Vec::new()
     }
 
-    /// Decides without I/O, and leaves the state as the next command must find it. Whatever it
-    /// changes is committed, even with a refusal.
+    /// Records the expiry of what the command is about to meet. That is committed whatever is decided,
+    /// since a refusal can show it too.
+    fn expire(&mut self, _command: &Self::Command, _: &mut Turn) -> Result<(), Stop> {
+        Ok(())
+    }
+
+    /// Decides without I/O, and leaves the state as the next command must find it. A refusal
+    /// changes nothing.
     fn decide(&mut self, command: &Self::Command, turn: &mut Turn) -> Decision;
+
+    /// All that `decide` changes, so that a transaction can be undone.
+    fn state(&mut self) -> Vec<&mut dyn Undo>;
+}
+
+/// The time of each key in a batch. It is the database's, unless that has gone back.
+#[derive(Clone, Default)]
+pub(crate) struct Clock {
+    pub now: Time,
+    /// The keys whose last decision was later.
+    pub ahead: BTreeMap<Key, Time>,
+}
+
+impl Clock {
+    pub fn of(&self, key: &Key) -> Time {
+        self.ahead.get(key).copied().unwrap_or(self.now)
+    }
+
+    /// No command of the batch is decided later than this.
+    pub fn latest(&self) -> Time {
+        self.ahead.values().copied().fold(self.now, Time::max)
+    }
 }
 
 /// A statement, and what to do with each of its rows.
@@ -97,6 +120,9 @@ pub struct Answer {
     pub body: String,
     /// Whether it was found under the idempotency key, and not decided now.
     pub replayed: bool,
+    /// The SKUs of which a hold gave units back, unless it is replayed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) freed: Vec<Id>,
 }
 
 impl Answer {
@@ -105,6 +131,7 @@ impl Answer {
             status: 200,
             body: json(body),
             replayed: false,
+            freed: Vec::new(),
         }
     }
 
@@ -144,10 +171,35 @@ pub(crate) struct Turn<'a> {
     pub loaded: &'a [Key],
     /// The keys that it read or wrote. If it changes anything, the commit checks their versions.
     pub guarded: BTreeSet<Key>,
+    /// For [`Answer::freed`].
+    pub freed: Vec<Id>,
     pub observer: &'a dyn Observer,
 }
 
-impl Turn<'_> {
+impl<'a> Turn<'a> {
+    pub fn new(
+        now: Time,
+        id: &'a Id,
+        changes: &'a mut Changes,
+        loaded: &'a [Key],
+        observer: &'a dyn Observer,
+    ) -> Self {
+        Self {
+            now,
+            id,
+            changes,
+            loaded,
+            guarded: BTreeSet::new(),
+            freed: Vec::new(),
+            observer,
+        }
+    }
+
+    /// Adds an event to the feed. `data` is the object as the command has left it.
+    pub fn announce(&mut self, kind: &str, data: &impl Serialize) {
+        self.changes.announce(json(&(kind, self.now.ms(), data)));
+    }
+
     pub fn guard(&mut self, key: Key) {
         self.guarded.insert(key);
     }

@@ -15,7 +15,7 @@ use super::orders::OrderCommand;
 use super::reservations::{Alteration, ReservationCommand};
 use super::stock::StockCommand;
 use super::stock::api::ImportStock;
-use super::{AnyCommand, Command, Ending};
+use super::{Command, Ending, Operation, Steps};
 use crate::value::Count;
 
 /// Several times the longest valid item. A longer one is hashed as text, since a tree of JSON can
@@ -32,7 +32,7 @@ pub(crate) struct Fingerprint {
 impl Fingerprint {
     pub fn of(command: &Command) -> Self {
         let as_written = match &command.0 {
-            AnyCommand::Inventory(StockCommand::Import(request)) => {
+            Steps::One(Operation::Inventory(StockCommand::Import(request))) => {
                 Some(crate::value::digest(&import(request, |_| {})))
             }
             _ => None,
@@ -52,8 +52,18 @@ impl Fingerprint {
 }
 
 fn text(command: &Command) -> String {
-    sorted(match &command.0 {
-        AnyCommand::Inventory(command) => {
+    match &command.0 {
+        Steps::One(one) => operation(one),
+        Steps::Transaction(steps) => {
+            let steps = Vec::from_iter(steps.iter().map(operation));
+            format!(r#"{{"Transaction":[{}]}}"#, steps.join(","))
+        }
+    }
+}
+
+fn operation(operation: &Operation) -> String {
+    sorted(match operation {
+        Operation::Inventory(command) => {
             let command = match command {
                 StockCommand::Set(sku, request) => {
                     json!({"Set": [sku, body(request, &["if_version", "reference"])]})
@@ -64,12 +74,17 @@ fn text(command: &Command) -> String {
                 StockCommand::Decrease(sku, request) => {
                     json!({"Decrease": [sku, body(request, &["reference"])]})
                 }
+                StockCommand::Delete(sku) => json!({"Delete": sku}),
                 StockCommand::Import(request) => return import(request, normalise_item),
                 StockCommand::Hold(request) => {
                     let mut hold = body(request, &["reference", "ttl_seconds"]);
                     hold["lines"] = request.lines.iter().map(|line| body(line, &[])).collect();
                     json!({"Hold": hold})
                 }
+                StockCommand::Update(hold, request) => {
+                    json!({"Update": [hold, body(request, &[])]})
+                }
+                StockCommand::ConfirmIfAvailable(hold) => json!({"ConfirmIfAvailable": hold}),
                 StockCommand::End { hold, ending } => {
                     json!({"End": {"hold": hold, "ending": tag(*ending), "skus": []}})
                 }
@@ -77,8 +92,8 @@ fn text(command: &Command) -> String {
             };
             json!({"Inventory": command})
         }
-        AnyCommand::Calendar(command) => json!({"Calendar": calendar(command)}),
-        AnyCommand::Brokerage(command) => json!({"Brokerage": brokerage(command)}),
+        Operation::Calendar(command) => json!({"Calendar": calendar(command)}),
+        Operation::Brokerage(command) => json!({"Brokerage": brokerage(command)}),
     })
 }
 
@@ -94,13 +109,14 @@ fn calendar(command: &ReservationCommand) -> Value {
             };
             json!({"Alter": {"id": id, "alteration": alteration, "found": null}})
         }
-        ReservationCommand::Expire(resources) => json!({"Expire": resources}),
     }
 }
 
 fn brokerage(command: &OrderCommand) -> Value {
     match command {
         OrderCommand::Open(request) => json!({"Open": body(request, &[])}),
+        OrderCommand::Deposit(id, request) => json!({"Deposit": [id, body(request, &[])]}),
+        OrderCommand::Withdraw(id, request) => json!({"Withdraw": [id, body(request, &[])]}),
         OrderCommand::Quote(symbol, request) => json!({"Quote": [symbol, body(request, &[])]}),
         OrderCommand::Place(request) => json!({"Place": body(request, &[])}),
     }
@@ -187,7 +203,7 @@ mod tests {
             ("ivBEYM0R4QDdkhJnQl7Pb7aG", Command::decrease_stock(id("tea"), parse(one))),
             ("KwG39Nidd26nZmi0RMsfXP7y", import_of(r#"{"sku":"a","quantity":5}"#)),
             ("BSHOGQQgIIk550CSbkkVnmvC", Command::create_hold(parse(r#"{"lines":[{"sku":"tea","quantity":1}]}"#))),
-            ("6L-pu6liX8F9vZQ69djAQi0a", Command::confirm_hold(id("h"))),
+            ("6L-pu6liX8F9vZQ69djAQi0a", Command::confirm_hold(id("h"), parse(r#"{"if_available":false}"#))),
             ("Qnx469McnABwd3nFJcV2bS5Q", Command::cancel_hold(id("h"))),
             ("SmZColqDDZ4WhoU2GJWQBk1O", book(r#""resource":"sofa""#)),
             ("AkhzXhTOApD6H5Lb4FZwzhiy", book(r#""resource":"bed","ttl_seconds":9,"metadata":{"b":null,"a":[1.50,"\u00e9"]}"#)),

@@ -1,15 +1,14 @@
 //! Decides commands with no database, for unit tests.
 
-use std::collections::BTreeSet;
-
 use fencepost::platform::BoxFuture;
 use fencepost::sql::Dialect;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
-use super::{Command, Key, Stop, Turn, World};
+use super::{Clock, Command, Key, Stop, Turn, World};
 use crate::observer::{Event, Observer};
-use crate::sql::Changes;
+use crate::settings::Tenant;
+use crate::sql::{Changes, Scope};
 use crate::value::{Code, Id, Time};
 
 pub fn id(text: &str) -> Id {
@@ -43,14 +42,22 @@ impl Fixture {
 
     pub fn decide(&mut self, command: Command) -> Result<Json, Stop> {
         self.count += 1;
-        let mut turn = Turn {
-            now: self.now,
-            id: &id(&format!("write {}", self.count)),
-            changes: &mut self.changes,
-            loaded: &self.world.keys(&command),
-            guarded: BTreeSet::new(),
-            observer: &Unobserved,
+        // There is nothing more to load, which the workloads learn by asking.
+        let scope = Scope {
+            tenant: &Tenant::main(),
+            dialect: Dialect::Postgres,
         };
+        let clock = Clock {
+            now: self.now,
+            ..Clock::default()
+        };
+        self.world.reservations.start_load();
+        while !(self.world.follow_up(&[&command], &clock, scope).statements).is_empty() {}
+        let (id, keys) = (
+            id(&format!("write {}", self.count)),
+            self.world.keys(&command),
+        );
+        let mut turn = Turn::new(self.now, &id, &mut self.changes, &keys, &Unobserved);
         let decision = self.world.decide(&command, &mut turn);
         self.guarded = turn
             .guarded
@@ -64,6 +71,16 @@ impl Fixture {
     #[track_caller]
     pub fn ok(&mut self, command: Command) -> Json {
         self.decide(command).unwrap()
+    }
+
+    /// The types of the events so far.
+    pub fn events(&self) -> Vec<String> {
+        let kind = |event: &String| {
+            serde_json::from_str::<(String, i64, Json)>(event)
+                .unwrap()
+                .0
+        };
+        self.changes.events().iter().map(kind).collect()
     }
 
     /// The code of a refusal that changes nothing.

@@ -1,5 +1,6 @@
 //! What can be written. A workload knows its keys, its queries and its decisions, and no strategy.
 
+mod command;
 mod contract;
 mod fingerprint;
 #[cfg(test)]
@@ -7,19 +8,19 @@ pub(crate) mod fixture;
 pub(crate) mod orders;
 pub(crate) mod reservations;
 pub(crate) mod stock;
+mod undo;
 
 use fencepost::sql::{Row, Rows, Statement};
 use serde::{Deserialize, Serialize};
 
+pub use self::command::Command;
+use self::command::Steps;
 pub use self::contract::Answer;
-pub(crate) use self::contract::{Decision, Key, Query, Stop, Turn, Workload};
+pub(crate) use self::contract::{Clock, Decision, Key, Query, Stop, Turn, Workload};
 pub(crate) use self::fingerprint::Fingerprint;
+use self::undo::{Undo, UndoMap};
 use crate::sql::{Scope, Table};
-use crate::value::{Result, Time};
-
-/// Something to write. [`Service::write`](crate::Service::write) runs it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Command(AnyCommand);
+use crate::value::Result;
 
 /// What a command does to a hold, or to a reservation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,11 +55,11 @@ impl Queries {
     }
 }
 
-/// Joins the workloads into one [`Command`] and one [`World`], which follow [`Workload`].
+/// Joins the workloads into one [`Operation`] and one [`World`], which follow [`Workload`].
 macro_rules! workloads {
     ($($field:ident: $workload:ident),+ $(,)?) => {
         #[derive(Clone, Debug, Serialize, Deserialize)]
-        enum AnyCommand {
+        enum Operation {
             $($workload(<$field::$workload as Workload>::Command)),+
         }
 
@@ -72,26 +73,27 @@ macro_rules! workloads {
             [$($field::$workload::TABLES),+].into_iter().flatten().copied()
         }
 
-        impl Command {
-            pub(crate) fn check(&self) -> Result<()> {
-                match &self.0 {
-                    $(AnyCommand::$workload(command) => $field::$workload::check(command)),+
+        impl Operation {
+            fn check(&self) -> Result<()> {
+                match self {
+                    $(Self::$workload(command) => $field::$workload::check(command)),+
                 }
             }
 
-            pub(crate) fn is_expiry(&self) -> bool {
-                match &self.0 {
-                    $(AnyCommand::$workload(command) => $field::$workload::is_expiry(command)),+
+            fn is_expiry(&self) -> bool {
+                match self {
+                    $(Self::$workload(command) => $field::$workload::is_expiry(command)),+
                 }
             }
 
             $(
-                /// Those of `commands` that are for this workload, if any is.
+                /// What `commands` have for this workload, if they have anything.
                 fn $field<'a>(
-                    commands: &[&'a Self],
+                    commands: &[&'a Command],
                 ) -> Option<Vec<&'a <$field::$workload as Workload>::Command>> {
-                    let own = commands.iter().filter_map(|command| match &command.0 {
-                        AnyCommand::$workload(command) => Some(command),
+                    let operations = commands.iter().flat_map(|command| command.operations());
+                    let own = operations.filter_map(|operation| match operation {
+                        Self::$workload(command) => Some(command),
                         _ => None,
                     });
                     Some(Vec::from_iter(own)).filter(|own| !own.is_empty())
@@ -102,55 +104,56 @@ macro_rules! workloads {
         impl World {
             pub fn look_up(commands: &[&Command], scope: Scope, most_bytes: usize) -> Queries {
                 let mut queries = Queries::default();
-                $(if let Some(own) = Command::$field(commands) {
+                $(if let Some(own) = Operation::$field(commands) {
                     let own = $field::$workload::look_up(&own, scope, most_bytes);
                     queries.add(|world| &mut world.$field, own);
                 })+
                 queries
             }
 
-            pub fn stored_bytes(&self, command: &Command) -> usize {
-                match &command.0 {
-                    $(AnyCommand::$workload(command) => self.$field.stored_bytes(command)),+
+            fn stored_bytes_of(&self, operation: &Operation) -> usize {
+                match operation {
+                    $(Operation::$workload(command) => self.$field.stored_bytes(command)),+
                 }
             }
 
-            /// In order, and once each.
-            pub fn keys(&self, command: &Command) -> Vec<Key> {
-                let mut keys = match &command.0 {
-                    $(AnyCommand::$workload(command) => self.$field.keys(command)),+
-                };
-                keys.sort_unstable();
-                keys.dedup();
-                keys
+            fn keys_of(&self, operation: &Operation) -> Vec<Key> {
+                match operation {
+                    $(Operation::$workload(command) => self.$field.keys(command)),+
+                }
             }
 
             pub fn load(&self, commands: &[&Command], scope: Scope) -> Queries {
                 let mut queries = Queries::default();
-                $(if let Some(own) = Command::$field(commands) {
+                $(if let Some(own) = Operation::$field(commands) {
                     queries.add(|world| &mut world.$field, self.$field.load(&own, scope));
                 })+
                 queries
             }
 
-            pub fn follow_up(
-                &mut self,
-                commands: &[&Command],
-                time_of: &dyn Fn(&Key) -> Time,
-                scope: Scope,
-            ) -> Queries {
+            pub fn follow_up(&mut self, commands: &[&Command], clock: &Clock, scope: Scope) -> Queries {
                 let mut queries = Queries::default();
-                $(if let Some(own) = Command::$field(commands) {
-                    let own = self.$field.follow_up(&own, time_of, scope);
+                $(if let Some(own) = Operation::$field(commands) {
+                    let own = self.$field.follow_up(&own, clock, scope);
                     queries.add(|world| &mut world.$field, own);
                 })+
                 queries
             }
 
-            pub fn decide(&mut self, command: &Command, turn: &mut Turn) -> Decision {
-                match &command.0 {
-                    $(AnyCommand::$workload(command) => self.$field.decide(command, turn)),+
+            fn expire(&mut self, operation: &Operation, turn: &mut Turn) -> Result<(), Stop> {
+                match operation {
+                    $(Operation::$workload(command) => self.$field.expire(command, turn)),+
                 }
+            }
+
+            fn decide_one(&mut self, operation: &Operation, turn: &mut Turn) -> Decision {
+                match operation {
+                    $(Operation::$workload(command) => self.$field.decide(command, turn)),+
+                }
+            }
+
+            fn state(&mut self) -> Vec<&mut dyn Undo> {
+                [$(self.$field.state()),+].into_iter().flatten().collect()
             }
         }
     };

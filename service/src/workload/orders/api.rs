@@ -3,14 +3,55 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::value::{Cursor, Decimal, Id, Limit, Time};
+use crate::value::{Cursor, Decimal, DecimalInput, Delta, Id, Limit, Time, optional};
 
 /// Opens an account.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewAccount {
     pub id: Id,
+    #[schema(value_type = DecimalInput)]
     pub balance: Decimal,
+}
+
+/// Puts money into an account, or takes it out.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AdjustBalance {
+    /// More than 0.
+    #[serde(deserialize_with = "Decimal::positive")]
+    #[schema(value_type = DecimalInput)]
+    pub amount: Decimal,
+    /// The caller's own number for this change, which its entry keeps.
+    #[serde(default, deserialize_with = "optional")]
+    pub reference: Option<Id>,
+}
+
+/// One change of a balance.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Entry {
+    pub id: Id,
+    pub delta: Delta,
+    pub reason: EntryReason,
+    #[schema(required)]
+    pub reference: Option<Id>,
+    /// The order that bought or sold.
+    #[schema(required)]
+    pub order: Option<Id>,
+    /// Null for the opening of an account that 0.1.0 made.
+    #[schema(required)]
+    pub at: Option<Time>,
+}
+
+/// The write that made an entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum EntryReason {
+    Open,
+    Deposit,
+    Withdraw,
+    Buy,
+    Sell,
 }
 
 /// An account's money and assets.
@@ -35,6 +76,7 @@ pub struct Holding {
 pub struct SetPrice {
     /// More than 0.
     #[serde(deserialize_with = "Decimal::positive")]
+    #[schema(value_type = DecimalInput)]
     pub price: Decimal,
 }
 
@@ -62,6 +104,7 @@ pub struct NewOrder {
     pub side: Side,
     /// More than 0.
     #[serde(deserialize_with = "Decimal::positive")]
+    #[schema(value_type = DecimalInput)]
     pub quantity: Decimal,
 }
 

@@ -2,13 +2,14 @@
 
 use bigdecimal::RoundingMode;
 
-use super::api::{Account, NewAccount, NewOrder, Order, Price, SetPrice, Side};
-use super::tables::{ACCOUNTS, HOLDINGS, ORDERS, PRICES};
+use super::api::{Account, AdjustBalance, EntryReason, Holding, NewAccount};
+use super::api::{NewOrder, Order, Price, SetPrice, Side};
+use super::tables::{ACCOUNTS, ENTRIES, HOLDINGS, ORDERS, PRICES};
 use super::{Brokerage, Funds};
 use crate::limits::DECIMAL_DIGITS;
 use crate::observer::Event;
 use crate::sql::row;
-use crate::value::{Code, Decimal, Error, Id, Result};
+use crate::value::{Code, Decimal, Error, Id, Result, name};
 use crate::workload::Turn;
 
 const BALANCE: &str = "balance";
@@ -22,12 +23,42 @@ impl Brokerage {
             return Err(Error::new(Code::AlreadyExists, detail));
         }
         id.check_new("id")?;
-        self.save(&id, balance.clone(), 0, turn);
-        Ok(Account {
-            id,
-            balance,
-            holdings: Vec::new(),
-        })
+        let funds = Funds {
+            balance: balance.clone(),
+            ordinal: 0,
+        };
+        let entry = (EntryReason::Open, balance.to_string(), &None);
+        Ok(self.enter(&id, funds, entry, turn))
+    }
+
+    pub(super) fn deposit(
+        &mut self,
+        id: &Id,
+        AdjustBalance { amount, reference }: &AdjustBalance,
+        turn: &mut Turn,
+    ) -> Result<Account> {
+        let funds = self.funds(id, turn)?;
+        let balance = funds.balance.plus(amount);
+        let funds = funds.then(balance.ok_or_else(|| too_great("amount"))?);
+        turn.note(Event::Wrote(id, BALANCE, &funds.balance));
+        let entry = (EntryReason::Deposit, amount.to_string(), reference);
+        Ok(self.enter(id, funds, entry, turn))
+    }
+
+    pub(super) fn withdraw(
+        &mut self,
+        id: &Id,
+        AdjustBalance { amount, reference }: &AdjustBalance,
+        turn: &mut Turn,
+    ) -> Result<Account> {
+        let funds = self.funds(id, turn)?;
+        let funds = funds.then(funds.balance.minus(amount).ok_or_else(|| {
+            let detail = format!("{amount} to withdraw, and the balance is {}", funds.balance);
+            Error::new(Code::InsufficientFunds, detail)
+        })?);
+        turn.note(Event::Wrote(id, BALANCE, &funds.balance));
+        let entry = (EntryReason::Withdraw, format!("-{amount}"), reference);
+        Ok(self.enter(id, funds, entry, turn))
     }
 
     pub(super) fn quote(
@@ -47,13 +78,11 @@ impl Brokerage {
 
     pub(super) fn place(&mut self, request: &NewOrder, turn: &mut Turn) -> Result<Order> {
         let (account, symbol) = (&request.account, &request.symbol);
-        let funds = self.accounts.get(account);
-        let funds = funds.ok_or_else(|| Error::not_found("account", account))?;
+        let funds = self.funds(account, turn)?;
         let price = self.prices.get(symbol);
         let price = price.ok_or_else(|| Error::not_found("price for the symbol", symbol))?;
         let position = (account.clone(), symbol.clone());
         let holding = self.holdings.get(&position).cloned().unwrap_or_default();
-        turn.note(Event::Read(account, BALANCE, &funds.balance));
         turn.note(Event::Read(account, HOLDING, &holding));
 
         let order = Order {
@@ -67,31 +96,87 @@ impl Brokerage {
             at: turn.now,
         };
         let (balance, holding) = order.settle(&funds.balance, &holding)?;
-        let ordinal = funds.orders + 1;
         turn.note(Event::Wrote(account, BALANCE, &balance));
         turn.note(Event::Wrote(account, HOLDING, &holding));
 
+        let funds = funds.then(balance);
         let stored = row![
             account,
-            ordinal,
+            funds.ordinal,
             &order.id,
             symbol,
-            order.side.as_str(),
+            name(order.side),
             &order.quantity,
             &order.price,
             &order.cost,
             order.at,
         ];
         turn.changes.put(&ORDERS, stored);
-        turn.changes.put(&HOLDINGS, row![account, symbol, &holding]);
-        self.holdings.insert(position, holding);
-        self.save(account, balance, ordinal, turn);
+        turn.announce("order.created", &order);
+        if holding.is_zero() {
+            turn.changes.delete(&HOLDINGS, row![account, symbol]);
+            self.holdings.remove(position);
+        } else {
+            turn.changes.put(&HOLDINGS, row![account, symbol, &holding]);
+            self.holdings.insert(position, holding);
+        }
+        self.save(account, funds, turn);
         Ok(order)
     }
 
-    fn save(&mut self, id: &Id, balance: Decimal, orders: i64, turn: &mut Turn) {
-        turn.changes.put(&ACCOUNTS, row![id, &balance, orders]);
-        self.accounts.insert(id.clone(), Funds { balance, orders });
+    fn funds(&self, id: &Id, turn: &Turn) -> Result<&Funds> {
+        let funds = self.accounts.get(id);
+        let funds = funds.ok_or_else(|| Error::not_found("account", id))?;
+        turn.note(Event::Read(id, BALANCE, &funds.balance));
+        Ok(funds)
+    }
+
+    /// Saves `funds`, with the entry that led to them: its reason, its delta and its reference.
+    fn enter(
+        &mut self,
+        id: &Id,
+        funds: Funds,
+        (reason, delta, reference): (EntryReason, String, &Option<Id>),
+        turn: &mut Turn,
+    ) -> Account {
+        let (reason, reference) = (name(reason), reference.as_ref());
+        let entry = row![
+            id,
+            funds.ordinal,
+            turn.id,
+            delta,
+            reason,
+            reference,
+            turn.now
+        ];
+        turn.changes.put(&ENTRIES, entry);
+        self.save(id, funds, turn)
+    }
+
+    fn save(&mut self, id: &Id, funds: Funds, turn: &mut Turn) -> Account {
+        let later = self.holdings.range((id.clone(), Id::trusted(""))..);
+        let holdings = later.take_while(|((account, _), _)| account == id);
+        let holdings = holdings.map(|((_, symbol), quantity)| Holding {
+            symbol: symbol.clone(),
+            quantity: quantity.clone(),
+        });
+        let account = Account {
+            id: id.clone(),
+            balance: funds.balance.clone(),
+            holdings: holdings.collect(),
+        };
+        (turn.changes).put(&ACCOUNTS, row![id, &funds.balance, funds.ordinal]);
+        turn.announce("account.changed", &account);
+        self.accounts.insert(id.clone(), funds);
+        account
+    }
+}
+
+impl Funds {
+    /// After one more order or entry.
+    fn then(&self, balance: Decimal) -> Self {
+        let ordinal = self.ordinal + 1;
+        Self { balance, ordinal }
     }
 }
 
@@ -102,7 +187,10 @@ impl NewOrder {
             Side::Buy => RoundingMode::Up,
             Side::Sell => RoundingMode::Down,
         };
-        let cost = self.quantity.times(price, rounding).ok_or_else(too_great)?;
+        let cost = self
+            .quantity
+            .times(price, rounding)
+            .ok_or_else(|| too_great("quantity"))?;
         if cost.is_zero() {
             return Err(Error::invalid(format!(
                 "quantity: is too small to sell at {price}: it would bring in nothing"
@@ -122,30 +210,29 @@ impl Order {
                     let detail = format!("the order costs {cost}, and the balance is {balance}");
                     Error::new(Code::InsufficientFunds, detail)
                 })?;
-                Ok((left, holding.plus(quantity).ok_or_else(too_great)?))
+                Ok((
+                    left,
+                    holding
+                        .plus(quantity)
+                        .ok_or_else(|| too_great("quantity"))?,
+                ))
             }
             Side::Sell => {
                 let left = holding.minus(quantity).ok_or_else(|| {
                     let detail = format!("{quantity} to sell, and the account has {holding}");
                     Error::new(Code::InsufficientHolding, detail)
                 })?;
-                Ok((balance.plus(cost).ok_or_else(too_great)?, left))
+                Ok((
+                    balance.plus(cost).ok_or_else(|| too_great("quantity"))?,
+                    left,
+                ))
             }
         }
     }
 }
 
-impl Side {
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::Buy => "buy",
-            Self::Sell => "sell",
-        }
-    }
-}
-
-fn too_great() -> Error {
+fn too_great(field: &str) -> Error {
     Error::invalid(format!(
-        "quantity: would make an amount of more than {DECIMAL_DIGITS} digits before the point"
+        "{field}: would make an amount of more than {DECIMAL_DIGITS} digits before the point"
     ))
 }

@@ -6,19 +6,18 @@ mod tables;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
-use self::api::{NewAccount, NewOrder, SetPrice};
-use super::{AnyCommand, Command, Decision, Key, Query, Turn, Workload};
-use crate::sql::{Scope, Table, row};
+use self::api::{AdjustBalance, NewAccount, NewOrder, SetPrice};
+use super::{Answer, Command, Decision, Key, Operation, Query, Turn, Undo, UndoMap, Workload};
+use crate::sql::{Scope, Table};
 use crate::value::{Decimal, Id};
-use crate::workload::Answer;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum OrderCommand {
     Open(NewAccount),
+    Deposit(Id, AdjustBalance),
+    Withdraw(Id, AdjustBalance),
     Quote(Id, SetPrice),
     Place(NewOrder),
 }
@@ -26,34 +25,44 @@ pub(crate) enum OrderCommand {
 impl Command {
     /// Opens an account. Answers 201 with the [`Account`](crate::Account).
     pub fn create_account(request: NewAccount) -> Self {
-        Self(AnyCommand::Brokerage(OrderCommand::Open(request)))
+        Operation::Brokerage(OrderCommand::Open(request)).into()
+    }
+
+    /// Adds to a balance. Answers 200 with the [`Account`](crate::Account).
+    pub fn deposit(id: Id, request: AdjustBalance) -> Self {
+        Operation::Brokerage(OrderCommand::Deposit(id, request)).into()
+    }
+
+    /// Takes from a balance. Answers 200 with the [`Account`](crate::Account).
+    pub fn withdraw(id: Id, request: AdjustBalance) -> Self {
+        Operation::Brokerage(OrderCommand::Withdraw(id, request)).into()
     }
 
     /// Sets a price. Answers 200 with the [`Price`](crate::Price).
     pub fn set_price(symbol: Id, request: SetPrice) -> Self {
-        Self(AnyCommand::Brokerage(OrderCommand::Quote(symbol, request)))
+        Operation::Brokerage(OrderCommand::Quote(symbol, request)).into()
     }
 
     /// Buys or sells. Answers 201 with the [`Order`](crate::Order).
     pub fn place_order(request: NewOrder) -> Self {
-        Self(AnyCommand::Brokerage(OrderCommand::Place(request)))
+        Operation::Brokerage(OrderCommand::Place(request)).into()
     }
 }
 
 /// Some accounts, holdings and prices.
 #[derive(Clone, Default)]
 pub(crate) struct Brokerage {
-    accounts: BTreeMap<Id, Funds>,
+    accounts: UndoMap<Id, Funds>,
     /// By account and symbol.
-    holdings: BTreeMap<(Id, Id), Decimal>,
-    prices: BTreeMap<Id, Decimal>,
+    holdings: UndoMap<(Id, Id), Decimal>,
+    prices: UndoMap<Id, Decimal>,
 }
 
 #[derive(Clone)]
 struct Funds {
     balance: Decimal,
-    /// How many orders it has had, which numbers the next.
-    orders: i64,
+    /// That of its last order or entry.
+    ordinal: i64,
 }
 
 impl Workload for Brokerage {
@@ -64,6 +73,7 @@ impl Workload for Brokerage {
         &tables::HOLDINGS,
         &tables::PRICES,
         &tables::ORDERS,
+        &tables::ENTRIES,
     ];
 
     /// An order is filled at the price that it loaded. Locking the symbol too would make every
@@ -71,20 +81,21 @@ impl Workload for Brokerage {
     fn keys(&self, command: &OrderCommand) -> Vec<Key> {
         vec![match command {
             OrderCommand::Open(request) => Key::new("account", &request.id),
+            OrderCommand::Deposit(id, _) | OrderCommand::Withdraw(id, _) => Key::new("account", id),
             OrderCommand::Place(request) => Key::new("account", &request.account),
             OrderCommand::Quote(symbol, _) => Key::new("price", symbol),
         }]
     }
 
     fn load(&self, commands: &[&OrderCommand], scope: Scope) -> Vec<Query<Self>> {
-        let (mut accounts, mut symbols, mut holdings) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut accounts, mut symbols) = (Vec::new(), Vec::new());
         for command in commands {
             match command {
                 OrderCommand::Open(request) => accounts.push(&request.id),
+                OrderCommand::Deposit(id, _) | OrderCommand::Withdraw(id, _) => accounts.push(id),
                 OrderCommand::Place(request) => {
                     accounts.push(&request.account);
                     symbols.push(&request.symbol);
-                    holdings.push(row![&request.account, &request.symbol]);
                 }
                 // Such a symbol can be priced only if it has a price already.
                 OrderCommand::Quote(symbol, _) if symbol.has_invisible() => symbols.push(symbol),
@@ -94,9 +105,7 @@ impl Workload for Brokerage {
         let mut queries = Vec::new();
         if !accounts.is_empty() {
             queries.push(tables::load_accounts(scope, &accounts));
-        }
-        if !holdings.is_empty() {
-            queries.push(tables::load_holdings(scope, holdings));
+            queries.push(tables::load_holdings(scope, &accounts));
         }
         if !symbols.is_empty() {
             queries.push(tables::load_prices(scope, &symbols));
@@ -112,6 +121,12 @@ impl Workload for Brokerage {
             OrderCommand::Open(request) => Answer::created(&self.open(request, turn)?),
             OrderCommand::Quote(symbol, request) => Answer::ok(&self.quote(symbol, request, turn)?),
             OrderCommand::Place(request) => Answer::created(&self.place(request, turn)?),
+            OrderCommand::Deposit(id, request) => Answer::ok(&self.deposit(id, request, turn)?),
+            OrderCommand::Withdraw(id, request) => Answer::ok(&self.withdraw(id, request, turn)?),
         })
+    }
+
+    fn state(&mut self) -> Vec<&mut dyn Undo> {
+        vec![&mut self.accounts, &mut self.holdings, &mut self.prices]
     }
 }

@@ -1,12 +1,11 @@
 //! How accounts are stored. Amounts are text, so that no database rounds them.
 
-use fencepost::sql::Value;
-
 use super::{Brokerage, Funds};
 use crate::sql::{OnConflict, Scope, Table};
 use crate::value::{Decimal, Id};
 use crate::workload::Query;
 
+/// `order_count` is the last ordinal, which orders and entries share.
 pub(super) const ACCOUNTS: Table = Table {
     name: "accounts",
     columns: &["id", "balance", "order_count"],
@@ -46,20 +45,36 @@ pub(super) const ORDERS: Table = Table {
     conflict: OnConflict::Fail,
 };
 
+/// What moved a balance, other than an order.
+pub(super) const ENTRIES: Table = Table {
+    name: "entries",
+    columns: &[
+        "account",
+        "ordinal",
+        "id",
+        "delta",
+        "reason",
+        "reference",
+        "created_at",
+    ],
+    key_columns: 3,
+    conflict: OnConflict::Fail,
+};
+
 pub(super) fn load_accounts(scope: Scope, ids: &[&Id]) -> Query<Brokerage> {
     let select = (scope.by_ids(ACCOUNTS.name, &["id"], ids)).read("id, balance, order_count");
     Query(select, |brokerage, row| {
         let funds = Funds {
             balance: Decimal::stored(row.text(1)?)?,
-            orders: row.int(2)?,
+            ordinal: row.int(2)?,
         };
         brokerage.accounts.insert(Id::trusted(row.text(0)?), funds);
         Ok(())
     })
 }
 
-pub(super) fn load_holdings(scope: Scope, keys: Vec<Vec<Value>>) -> Query<Brokerage> {
-    let holdings = scope.by_key(HOLDINGS.name, &["account", "symbol"], keys);
+pub(super) fn load_holdings(scope: Scope, accounts: &[&Id]) -> Query<Brokerage> {
+    let holdings = scope.by_ids(HOLDINGS.name, &["account"], accounts);
     let select = holdings.read("account, symbol, quantity");
     Query(select, |brokerage, row| {
         let holding = (Id::trusted(row.text(0)?), Id::trusted(row.text(1)?));

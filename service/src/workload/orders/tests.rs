@@ -1,7 +1,9 @@
 use serde_json::json;
 
 use super::*;
-use crate::value::Code::{AlreadyExists, InsufficientFunds, InsufficientHolding, InvalidRequest};
+use crate::value::Code::{
+    AlreadyExists, InsufficientFunds, InsufficientHolding, InvalidRequest, NotFound,
+};
 use crate::workload::fixture::{Fixture, id, parse};
 
 fn open() -> Command {
@@ -46,4 +48,23 @@ fn rounding_never_favours_the_trader() {
     assert_eq!(market.ok(order("buy", "0.00000003"))["cost"], "0.00000002");
     assert_eq!(market.refused(order("sell", "0.00000001")), InvalidRequest);
     assert_eq!(market.ok(order("sell", "0.00000003"))["cost"], "0.00000001");
+}
+
+#[test]
+fn a_transfer_moves_all_of_its_amount_or_none() {
+    let mut market = market();
+    market.ok(order("buy", "2"));
+    let transfer = |to: &str, amount: &str| {
+        let amount = || parse(json!({"amount": amount}));
+        let steps = [
+            Command::withdraw(id("ann"), amount()),
+            Command::deposit(id(to), amount()),
+        ];
+        Command::transaction(steps.into())
+    };
+    assert_eq!(market.refused(transfer("nobody", "9")), NotFound);
+    assert_eq!(market.refused(transfer("ann", "9.01")), InsufficientFunds);
+    let emptied =
+        json!({"id": "ann", "balance": "0", "holdings": [{"symbol": "gold", "quantity": "2"}]});
+    assert_eq!(market.ok(transfer("ann", "9"))["results"][0], emptied);
 }

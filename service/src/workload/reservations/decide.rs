@@ -1,7 +1,8 @@
 //! Decisions about reservations.
 
 use super::api::{NewReservation, Reservation};
-use super::{Alteration, Calendar, Slot, check_order, key, tables};
+use super::slots::Taken;
+use super::{Alteration, Calendar, check_order, key, tables};
 use crate::observer::Event;
 use crate::value::{Code, Error, Id, Result, Status};
 use crate::workload::Ending;
@@ -14,7 +15,7 @@ impl Calendar {
         &mut self,
         request: &NewReservation,
         turn: &mut Turn,
-    ) -> Result<Reservation> {
+    ) -> Result<Reservation, Stop> {
         let ttl = request.ttl_seconds;
         let reservation = Reservation {
             id: turn.id.clone(),
@@ -26,7 +27,7 @@ impl Calendar {
             metadata: request.metadata.clone(),
             expires_at: ttl.map(|ttl| turn.now.plus_seconds(ttl.get())),
         };
-        self.book(reservation, turn)
+        self.book(reservation, "created", turn)
     }
 
     pub(super) fn alter(
@@ -37,31 +38,22 @@ impl Calendar {
     ) -> Result<Reservation, Stop> {
         let reservation = self.reservations.get(id).cloned();
         let mut reservation = reservation.ok_or_else(|| Error::not_found("reservation", id))?;
-        // What could be in its way was loaded for the place where it was found.
-        if self.found.get(id).map(|(slot, _)| slot) != Some(&reservation.slot()) {
-            return Err(Stop::Again);
-        }
-        turn.guard(key(&reservation.resource));
-        if (reservation.status).has_lapsed(turn.now, reservation.expires_at) {
-            // This write stops a confirm that was decided in time and is still on its way.
-            reservation.status = Status::Expired;
-            reservation = self.save(reservation, turn);
-        }
+        turn.guard_found(key(&reservation.resource))?;
         Ok(match (reservation.status, alteration) {
             (Status::Held, Alteration::End(Ending::Confirm)) => {
                 (reservation.status, reservation.expires_at) = (Status::Confirmed, None);
-                self.book(reservation, turn)?
+                self.book(reservation, "confirmed", turn)?
             }
             (status, Alteration::End(Ending::Cancel)) if status.is_live() => {
                 reservation.status = Status::Cancelled;
-                self.save(reservation, turn)
+                self.save(reservation, "cancelled", turn)
             }
             (status, Alteration::Move(request)) if status.is_live() => {
                 let to = reservation.slot().moved(request);
                 check_order(to.start, to.end)?;
                 reservation.resource = to.resource;
                 (reservation.start, reservation.end) = (to.start, to.end);
-                self.book(reservation, turn)?
+                self.book(reservation, "updated", turn)?
             }
             (Status::Confirmed, Alteration::End(Ending::Confirm))
             | (Status::Cancelled, Alteration::End(Ending::Cancel))
@@ -70,34 +62,59 @@ impl Calendar {
         })
     }
 
-    /// Saves `reservation`, unless another is in its way.
-    fn book(&mut self, reservation: Reservation, turn: &mut Turn) -> Result<Reservation> {
-        let wanted = reservation.slot();
-        turn.guard(key(&wanted.resource));
-        let mut taken = self.taken.iter();
-        let obstacle = taken.find(|(id, slot)| **id != reservation.id && slot.overlaps(&wanted));
-        turn.note(Event::Read(
-            &wanted.resource,
-            OVERLAPPING,
-            &i64::from(obstacle.is_some()),
-        ));
-        if let Some((_, Slot { start, end, .. })) = obstacle {
-            let detail = format!("\"{}\" is taken from {start} to {end}", wanted.resource);
-            return Err(Error::new(Code::SlotTaken, detail));
+    /// Records its expiry, if its time has passed. That stops a confirm that is still on its way.
+    pub(super) fn expire_one(&mut self, id: &Id, turn: &mut Turn) -> Result<(), Stop> {
+        let reservation = self.reservations.get(id);
+        let lapsed = reservation.filter(|it| it.status.has_lapsed(turn.now, it.expires_at));
+        if let Some(mut reservation) = lapsed.cloned() {
+            turn.guard_found(key(&reservation.resource))?;
+            reservation.status = Status::Expired;
+            self.save(reservation, "expired", turn);
         }
-        turn.note(Event::Wrote(&wanted.resource, OVERLAPPING, &1_i64));
-        (turn.changes).expire(&tables::EXPIRY, &wanted.resource, turn.now);
-        Ok(self.save(reservation, turn))
+        Ok(())
     }
 
-    fn save(&mut self, reservation: Reservation, turn: &mut Turn) -> Reservation {
-        tables::save(turn.changes, &reservation);
-        let id = &reservation.id;
-        if reservation.status.is_live() {
-            self.taken.insert(id.clone(), reservation.slot());
-        } else {
-            self.taken.remove(id);
+    /// Saves `reservation`, unless another is in its way.
+    fn book(
+        &mut self,
+        reservation: Reservation,
+        verb: &str,
+        turn: &mut Turn,
+    ) -> Result<Reservation, Stop> {
+        let wanted = reservation.slot();
+        turn.guard(key(&wanted.resource));
+        let others = self.slots.overlapping(&wanted);
+        let others = Vec::from_iter(others.filter(|(_, taken)| taken.id != reservation.id));
+        let obstacle = others.iter().find(|(_, it)| !it.has_lapsed(turn.now));
+        if obstacle.is_none() && !(others.is_empty() && self.slots.knows_all_of(&wanted)) {
+            return Err(Stop::Again);
         }
+        let count = i64::from(obstacle.is_some());
+        turn.note(Event::Read(&wanted.resource, OVERLAPPING, &count));
+        if let Some((end, Taken { start, .. })) = obstacle {
+            let detail = format!("\"{}\" is taken from {start} to {end}", wanted.resource);
+            return Err(Error::new(Code::SlotTaken, detail).into());
+        }
+        turn.note(Event::Wrote(&wanted.resource, OVERLAPPING, &1_i64));
+        Ok(self.save(reservation, verb, turn))
+    }
+
+    fn save(&mut self, reservation: Reservation, verb: &str, turn: &mut Turn) -> Reservation {
+        let (id, taken) = (&reservation.id, &mut self.slots.taken);
+        if let Some(old) = self.reservations.get(id) {
+            taken.remove((old.resource.clone(), old.end));
+        }
+        if reservation.status.is_live() {
+            let slot = Taken {
+                id: id.clone(),
+                start: reservation.start,
+                held_until: reservation.held_until(),
+                metadata_bytes: 0,
+            };
+            taken.insert((reservation.resource.clone(), reservation.end), slot);
+        }
+        tables::save(turn.changes, &reservation);
+        turn.announce(&format!("reservation.{verb}"), &reservation);
         self.reservations.insert(id.clone(), reservation.clone());
         reservation
     }

@@ -2,7 +2,9 @@
 
 pub(crate) mod api;
 mod decide;
+mod expiry;
 mod names;
+mod slots;
 pub(crate) mod tables;
 #[cfg(test)]
 mod tests;
@@ -12,12 +14,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use self::api::{MoveReservation, NewReservation, Reservation};
+use self::expiry::Lapsed;
 use self::names::StoredNames;
-use super::Ending;
-use super::{AnyCommand, Command, Decision, Key, Query, Turn, Workload};
+use self::slots::Slots;
+use super::{Answer, Clock, Command, Decision, Ending, Key, Operation, Query, Stop, Turn};
+use super::{Undo, UndoMap, Workload};
 use crate::sql::{Scope, Table};
-use crate::value::{Error, Id, Result, Time};
-use crate::workload::Answer;
+use crate::value::{Error, Id, Result, Status, Time};
 
 fn key(resource: &Id) -> Key {
     Key::new("resource", resource)
@@ -26,12 +29,7 @@ fn key(resource: &Id) -> Key {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum ReservationCommand {
     Create(NewReservation),
-    Alter {
-        id: Id,
-        alteration: Alteration,
-    },
-    /// Records the expiry of every hold on these resources that has run out.
-    Expire(Vec<Id>),
+    Alter { id: Id, alteration: Alteration },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -76,7 +74,7 @@ impl Command {
 
 impl From<ReservationCommand> for Command {
     fn from(command: ReservationCommand) -> Self {
-        Self(AnyCommand::Calendar(command))
+        Operation::Calendar(command).into()
     }
 }
 
@@ -84,7 +82,7 @@ impl ReservationCommand {
     /// The reservation that it alters.
     fn id(&self) -> Option<&Id> {
         match self {
-            Self::Create(_) | Self::Expire(_) => None,
+            Self::Create(_) => None,
             Self::Alter { id, .. } => Some(id),
         }
     }
@@ -98,13 +96,13 @@ impl Slot {
             end: request.end.unwrap_or(self.end),
         }
     }
-
-    fn overlaps(&self, other: &Self) -> bool {
-        self.resource == other.resource && self.start < other.end && other.start < self.end
-    }
 }
 
 impl Reservation {
+    fn held_until(&self) -> Option<Time> {
+        self.expires_at.filter(|_| self.status == Status::Held)
+    }
+
     fn slot(&self) -> Slot {
         Slot {
             resource: self.resource.clone(),
@@ -128,11 +126,9 @@ fn check_order(start: Time, end: Time) -> Result<()> {
 pub(crate) struct Calendar {
     /// Where the look-up saw each reservation, and the size of its metadata.
     found: BTreeMap<Id, (Slot, usize)>,
-    reservations: BTreeMap<Id, Reservation>,
-    /// By the id of the reservation that has it.
-    taken: BTreeMap<Id, Slot>,
-    /// Of the resources to expire holds on, those that still have one that has run out.
-    lapsed: BTreeSet<Id>,
+    reservations: UndoMap<Id, Reservation>,
+    slots: Slots,
+    lapsed: Lapsed,
     stored_names: StoredNames,
 }
 
@@ -142,21 +138,60 @@ impl Calendar {
         Some(&self.found.get(command.id()?)?.0)
     }
 
-    /// The slot that has to be free for `command`.
-    fn wanted(&self, command: &ReservationCommand) -> Option<Slot> {
-        match command {
-            ReservationCommand::Create(request) => Some(Slot {
-                resource: request.resource.clone(),
-                start: request.start,
-                end: request.end,
-            }),
+    fn resources<'a>(&'a self, command: &'a ReservationCommand) -> impl Iterator<Item = &'a Id> {
+        let found = self.found(command).map(|slot| &slot.resource);
+        let named = match command {
+            ReservationCommand::Create(request) => Some(&request.resource),
             ReservationCommand::Alter { alteration, .. } => match alteration {
-                Alteration::Move(request) => Some(self.found(command)?.moved(request)),
-                Alteration::End(Ending::Confirm) => self.found(command).cloned(),
+                Alteration::Move(request) => found.and(request.resource.as_ref()),
                 Alteration::End(_) => None,
             },
-            ReservationCommand::Expire(_) => None,
+        };
+        found.into_iter().chain(named)
+    }
+
+    /// The slots that have to be free for `commands`, both if their moves succeed and if not.
+    fn wanted(&self, commands: &[&ReservationCommand]) -> Vec<Slot> {
+        let (mut wanted, mut moved) = (Vec::new(), BTreeMap::new());
+        for command in commands {
+            let (id, alteration) = match command {
+                ReservationCommand::Alter { id, alteration } => (id, alteration),
+                ReservationCommand::Create(request) => {
+                    let (resource, start, end) =
+                        (request.resource.clone(), request.start, request.end);
+                    wanted.push(Slot {
+                        resource,
+                        start,
+                        end,
+                    });
+                    continue;
+                }
+            };
+            let places = [self.found(command).cloned(), moved.get(id).cloned()];
+            for slot in places.into_iter().flatten() {
+                match alteration {
+                    Alteration::Move(request) => {
+                        wanted.push(slot.moved(request));
+                        moved.insert(id, slot.moved(request));
+                    }
+                    Alteration::End(Ending::Confirm) => wanted.push(slot),
+                    Alteration::End(_) => {}
+                }
+            }
         }
+        wanted
+    }
+
+    /// The times after which the first taken slot is loaded.
+    fn starts(&self, commands: &[&ReservationCommand]) -> BTreeSet<(Id, Time)> {
+        let wanted = self.wanted(commands).into_iter();
+        let mut starts = BTreeSet::from_iter(wanted.map(|slot| (slot.resource, slot.start)));
+        if !starts.is_empty() {
+            // An altered reservation may get out of the way, and leave the one after it to be met.
+            let found = commands.iter().filter_map(|command| self.found(command));
+            starts.extend(found.map(|slot| (slot.resource.clone(), slot.end)));
+        }
+        starts
     }
 }
 
@@ -178,17 +213,18 @@ impl Workload for Calendar {
                 (_, Some(start), Some(end)) => check_order(start, end),
                 _ => Ok(()),
             },
-            ReservationCommand::Alter { .. } | ReservationCommand::Expire(_) => Ok(()),
+            ReservationCommand::Alter { .. } => Ok(()),
         }
     }
 
     fn is_expiry(command: &ReservationCommand) -> bool {
-        match command {
-            ReservationCommand::Alter { alteration, .. } => {
-                matches!(alteration, Alteration::End(Ending::Expire))
+        matches!(
+            command,
+            ReservationCommand::Alter {
+                alteration: Alteration::End(Ending::Expire),
+                ..
             }
-            other => matches!(other, ReservationCommand::Expire(_)),
-        }
+        )
     }
 
     fn look_up(commands: &[&ReservationCommand], scope: Scope, _: usize) -> Vec<Query<Self>> {
@@ -202,40 +238,37 @@ impl Workload for Calendar {
     }
 
     fn keys(&self, command: &ReservationCommand) -> Vec<Key> {
-        if let ReservationCommand::Expire(resources) = command {
-            return resources.iter().map(key).collect();
-        }
-        let slots = [self.found(command).cloned(), self.wanted(command)];
-        slots
-            .iter()
-            .flatten()
-            .map(|slot| key(&slot.resource))
-            .collect()
+        self.resources(command).map(key).collect()
     }
 
     fn load(&self, commands: &[&ReservationCommand], scope: Scope) -> Vec<Query<Self>> {
         let altered = Vec::from_iter(commands.iter().filter_map(|command| command.id()));
-        let wanted = commands.iter().filter_map(|command| self.wanted(command));
-        let mut starts = BTreeSet::from_iter(wanted.map(|slot| (slot.resource, slot.start)));
-        let mut queries = Vec::new();
+        let (starts, mut queries) = (self.starts(commands), Vec::new());
         if !starts.is_empty() {
-            // An altered reservation may get out of the way, and leave the one after it to be met.
-            let found = commands.iter().filter_map(|command| self.found(command));
-            starts.extend(found.map(|slot| (slot.resource.clone(), slot.end)));
-            queries.push(tables::load_next(scope, starts));
+            queries.push(tables::load_slots(scope, &starts, 1));
         }
         if !altered.is_empty() {
             queries.push(tables::load(scope, &altered));
         }
-        let expiring = Vec::from_iter(commands.iter().flat_map(|command| match command {
-            ReservationCommand::Expire(resources) => resources.as_slice(),
-            _ => &[],
-        }));
-        if !expiring.is_empty() {
-            queries.push(tables::load_lapsed(scope, &expiring));
-        }
         queries.extend(StoredNames::queries(commands, scope));
         queries
+    }
+
+    fn follow_up(
+        &mut self,
+        commands: &[&ReservationCommand],
+        clock: &Clock,
+        scope: Scope,
+    ) -> Vec<Query<Self>> {
+        self.load_lapsed(commands, clock.latest(), scope)
+    }
+
+    fn expire(&mut self, command: &ReservationCommand, turn: &mut Turn) -> Result<(), Stop> {
+        let mut ids = Vec::from_iter(command.id().cloned());
+        for resource in Vec::from_iter(self.resources(command).cloned()) {
+            ids.extend(self.lapsed.ids.remove(&resource).unwrap_or_default());
+        }
+        ids.iter().try_for_each(|id| self.expire_one(id, turn))
     }
 
     fn decide(&mut self, command: &ReservationCommand, turn: &mut Turn) -> Decision {
@@ -245,14 +278,10 @@ impl Workload for Calendar {
             ReservationCommand::Alter { id, alteration } => {
                 Answer::ok(&self.alter(id, alteration, turn)?)
             }
-            ReservationCommand::Expire(resources) => {
-                // The others' expiries are recorded. Guarding them would only let a booking fail this.
-                for resource in resources.iter().filter(|it| self.lapsed.contains(it)) {
-                    turn.guard(key(resource));
-                    turn.changes.expire(&tables::EXPIRY, resource, turn.now);
-                }
-                Answer::ok(&())
-            }
         })
+    }
+
+    fn state(&mut self) -> Vec<&mut dyn Undo> {
+        vec![&mut self.reservations, &mut self.slots.taken]
     }
 }

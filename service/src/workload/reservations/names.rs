@@ -24,7 +24,7 @@ impl StoredNames {
                 &format!("'{column}' AS field, {column}"),
                 RESERVATIONS.name,
                 &format!("{column} = ?"),
-                "starts_at",
+                ("starts_at", 1),
                 own.filter(|own| !own.is_empty())?,
             );
             Some(Query(select, |calendar: &mut Calendar, row| {
@@ -53,7 +53,6 @@ fn doubtful(command: &ReservationCommand) -> impl Iterator<Item = (&'static str,
             Alteration::Move(request) => (request.resource.as_ref(), None),
             Alteration::End(_) => (None, None),
         },
-        ReservationCommand::Expire(_) => (None, None),
     };
     [("resource", resource), ("customer", customer)]
         .into_iter()

@@ -9,9 +9,10 @@ use std::collections::BTreeSet;
 use fencepost::sql::{Row, Statement};
 
 use super::api::Reservation;
+use super::slots::Taken;
 use super::{Calendar, Slot};
-use crate::sql::{Changes, Expiry, OnConflict, Scope, Table, row};
-use crate::value::{Id, Metadata, Result, Status, Time};
+use crate::sql::{Changes, OnConflict, Scope, Table, row};
+use crate::value::{Id, Metadata, Result, Time, stored_name};
 use crate::workload::Query;
 
 pub(super) const RESERVATIONS: Table = Table {
@@ -36,15 +37,6 @@ pub(super) const RESERVATIONS: Table = Table {
 pub(crate) const COLUMNS: &str =
     "id, resource, starts_at, ends_at, status, customer, metadata, expires_at";
 
-/// Marks a resource's holds whose time has passed, so that no later load steps over them.
-pub(super) const EXPIRY: Expiry = Expiry {
-    table: RESERVATIONS.name,
-    assignments: "status = 'expired', taken_until = NULL, held_until = NULL",
-    index: "reservations_held",
-    owner: "resource",
-    until: "held_until",
-};
-
 /// Selects the clock, and then [`COLUMNS`].
 pub(crate) fn select(scope: Scope, ids: &[&Id]) -> Statement {
     let select = format!("{} AS clock, {COLUMNS}", scope.clock());
@@ -64,43 +56,38 @@ pub(super) fn find(scope: Scope, ids: &[&Id]) -> Query<Calendar> {
 pub(super) fn load(scope: Scope, ids: &[&Id]) -> Query<Calendar> {
     Query(select(scope, ids), |calendar, row| {
         let reservation = reservation(row)?;
-        (calendar.reservations).insert(reservation.id.clone(), reservation);
+        if !calendar.reservations.contains_key(&reservation.id) {
+            (calendar.reservations).insert(reservation.id.clone(), reservation);
+        }
         Ok(())
     })
 }
 
-/// Loads, for each resource and time, the first taken slot to end after it.
-pub(super) fn load_next(scope: Scope, starts: BTreeSet<(Id, Time)>) -> Query<Calendar> {
-    // An OR could lead a planner to the wrong index.
-    let not_lapsed = format!("COALESCE(held_until, {}) > {}", i64::MAX, scope.clock());
+/// Loads, for each resource and time, the first `count` taken slots to end after it.
+pub(super) fn load_slots(
+    scope: Scope,
+    starts: &BTreeSet<(Id, Time)>,
+    count: usize,
+) -> Query<Calendar> {
+    let starts = starts
+        .iter()
+        .map(|(resource, start)| row![resource, *start]);
     let next = scope.first_of_each(
-        "taken_until, id, resource, starts_at, ends_at",
+        "held_until, id, resource, starts_at, ends_at, OCTET_LENGTH(metadata) AS bytes",
         RESERVATIONS.name,
-        &format!("resource = ? AND taken_until > ? AND {not_lapsed}"),
-        "taken_until",
-        Vec::from_iter(
-            starts
-                .iter()
-                .map(|(resource, start)| row![resource, *start]),
-        ),
+        "resource = ? AND taken_until > ?",
+        ("taken_until", count),
+        starts.collect(),
     );
     Query(next, |calendar, row| {
-        calendar.taken.insert(Id::trusted(row.text(1)?), slot(row)?);
-        Ok(())
-    })
-}
-
-/// Loads those of `resources` that have a hold whose time has passed.
-pub(super) fn load_lapsed(scope: Scope, resources: &[&Id]) -> Query<Calendar> {
-    let lapsed = scope.first_of_each(
-        "resource",
-        RESERVATIONS.name,
-        &format!("resource = ? AND held_until <= {}", scope.clock()),
-        "held_until",
-        Vec::from_iter(resources.iter().map(|resource| row![*resource])),
-    );
-    Query(lapsed, |calendar, row| {
-        calendar.lapsed.insert(Id::trusted(row.text(0)?));
+        let slot = slot(row)?;
+        let taken = Taken {
+            id: Id::trusted(row.text(1)?),
+            start: slot.start,
+            held_until: row.optional_int(0)?.map(Time::from_ms),
+            metadata_bytes: row.optional_int(5)?.unwrap_or(0) as usize,
+        };
+        (calendar.slots.taken).insert((slot.resource, slot.end), taken);
         Ok(())
     })
 }
@@ -120,7 +107,7 @@ pub(crate) fn reservation(row: &Row) -> Result<Reservation> {
         resource: slot.resource,
         start: slot.start,
         end: slot.end,
-        status: Status::stored(row.text(5)?)?,
+        status: stored_name(row.text(5)?)?,
         customer: Id::trusted(row.text(6)?),
         metadata: row.optional_text(7)?.map(Metadata::stored).transpose()?,
         expires_at: row.optional_int(8)?.map(Time::from_ms),
@@ -139,7 +126,7 @@ pub(super) fn save(changes: &mut Changes, reservation: &Reservation) {
         reservation.metadata.as_ref().map(Metadata::as_str),
         reservation.expires_at,
         status.is_live().then_some(reservation.end),
-        reservation.expires_at.filter(|_| status == Status::Held),
+        reservation.held_until(),
     ];
     changes.put(&RESERVATIONS, stored);
 }

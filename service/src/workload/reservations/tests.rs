@@ -55,7 +55,7 @@ fn a_move_may_overlap_itself_but_not_end_before_its_start() {
 }
 
 #[test]
-fn a_reservation_that_is_not_where_it_was_found_goes_round_again() {
+fn a_reservation_that_has_left_the_resource_where_it_was_found_goes_round_again() {
     let mut diary = Fixture::new();
     let id = booked(&mut diary, book("chair", 2, 4));
     diary.ok(Command::move_reservation(
@@ -74,4 +74,40 @@ fn a_cancelled_reservation_cannot_be_confirmed() {
     let id = booked(&mut diary, book("chair", 2, 4));
     diary.ok(Command::cancel_reservation(id.clone()));
     assert_eq!(diary.refused(Command::confirm_reservation(id)), NotHeld);
+}
+
+#[test]
+fn a_transaction_follows_a_reservation_through_its_moves() {
+    let mut diary = Fixture::new();
+    let id = booked(&mut diary, book("chair", 2, 4));
+    diary.ok(book("sofa", 8, 9));
+    let steps = |end| {
+        let moves = [
+            json!({"resource": "sofa"}),
+            json!({"end": Time::from_ms(end)}),
+        ];
+        let moves = moves.map(|to| Command::move_reservation(id.clone(), parse(to)));
+        Command::transaction(moves.into())
+    };
+    assert_eq!(diary.refused(steps(9)), SlotTaken);
+    assert_eq!(diary.refused(book("chair", 2, 4)), SlotTaken);
+    assert_eq!(diary.ok(steps(8))["results"][1]["resource"], "sofa");
+    diary.ok(book("chair", 2, 4));
+}
+
+#[test]
+fn an_expiry_is_announced_before_its_slot_is_taken_again() {
+    let mut diary = Fixture::new();
+    for start in [1, 2, 7] {
+        let mut request = slot("chair", start, start + 1);
+        (request["customer"], request["ttl_seconds"]) = (json!("ann"), json!(1));
+        diary.ok(Command::create_reservation(parse(request)));
+    }
+    diary.now = diary.now.plus_seconds(1);
+    diary.ok(book("chair", 0, 5));
+    let verbs = ["expired", "expired", "created"];
+    assert_eq!(
+        diary.events()[3..],
+        verbs.map(|it| format!("reservation.{it}"))
+    );
 }

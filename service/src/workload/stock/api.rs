@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
 use crate::limits::{HOLD_LINES, IMPORT_ITEMS};
-use crate::value::{Count, Error, Id, Quantity, Status, Time, Ttl};
-use crate::value::{bounded_list, optional, read_json};
+use crate::value::{Count, Cursor, Error, Id, Limit, Prefix, Quantity, Status, Time, Ttl};
+use crate::value::{bounded_list, optional, optional_flag, optional_list, read_json};
 
 const ITEM: &str = "an item";
 /// A message may quote a field's name, of any length, and a thousand of them are stored.
@@ -52,13 +52,42 @@ pub struct Stock {
     pub version: i64,
 }
 
+/// Which stock to list.
+#[derive(Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct StockQuery {
+    /// Only these SKUs. The parameter is repeated, which the caller reads.
+    #[serde(skip)]
+    pub sku: Vec<Id>,
+    /// Only the SKUs that start with this.
+    #[param(value_type = Option<String>, max_length = 200)]
+    pub prefix: Option<Prefix>,
+    /// The `next` of the page before.
+    #[param(value_type = Option<String>)]
+    pub cursor: Option<Cursor>,
+    /// The most items to return: 100 unless given, or with `sku`, all.
+    #[param(value_type = Option<u32>, minimum = 1, maximum = 1000)]
+    pub limit: Option<Limit>,
+}
+
+/// The write that made a movement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MovementReason {
+    Set,
+    Increase,
+    Decrease,
+    Confirm,
+    Delete,
+}
+
 /// One change of `on_hand`.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Movement {
     pub id: Id,
     pub delta: i64,
-    /// `set`, `increase`, `decrease` or `confirm`.
-    pub reason: String,
+    pub reason: MovementReason,
     #[schema(required)]
     pub reference: Option<Id>,
     /// The hold that was confirmed.
@@ -84,6 +113,33 @@ pub struct NewHold {
     pub reference: Option<Id>,
 }
 
+/// Changes a hold's lines, its time, or both. What is left out stays as it is.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UpdateHold {
+    /// The whole new cart. The units that the hold has already count as free to it.
+    #[serde(default, deserialize_with = "optional_list::<_, _, HOLD_LINES>")]
+    #[schema(min_items = 1, max_items = 500)]
+    pub lines: Option<Vec<Line>>,
+    /// How long it lasts from now.
+    #[schema(inline)]
+    #[serde(default, deserialize_with = "optional")]
+    pub ttl_seconds: Option<Ttl>,
+    /// Refuse unless the hold has this `version`.
+    #[schema(inline)]
+    #[serde(default, deserialize_with = "optional")]
+    pub if_version: Option<Count>,
+}
+
+/// Sells a hold's units.
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ConfirmHold {
+    /// Confirm it even if it has expired, provided that its units are available.
+    #[serde(default, deserialize_with = "optional_flag")]
+    pub if_available: bool,
+}
+
 /// Some units of one SKU.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -102,6 +158,31 @@ pub struct Hold {
     pub expires_at: Time,
     #[schema(required)]
     pub reference: Option<Id>,
+    /// Starts at 1, and rises with each edit and each change of status.
+    pub version: i64,
+    /// Null for a hold that 0.1.0 made.
+    #[schema(required)]
+    pub created_at: Option<Time>,
+    /// Null if only 0.1.0 has written it.
+    #[schema(required)]
+    pub updated_at: Option<Time>,
+}
+
+/// Which holds to list.
+#[derive(Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct HoldQuery {
+    /// Only those that have a line of this SKU.
+    pub sku: Option<Id>,
+    pub reference: Option<Id>,
+    pub status: Option<Status>,
+    /// The `next` of the page before.
+    #[param(value_type = Option<String>)]
+    pub cursor: Option<Cursor>,
+    /// The most items to return.
+    #[param(value_type = Option<u32>, minimum = 1, maximum = 1000, default = 100)]
+    pub limit: Option<Limit>,
 }
 
 /// Sets many SKUs, in order. Each item succeeds or fails by itself.

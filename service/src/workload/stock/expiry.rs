@@ -15,7 +15,7 @@ use super::tables::HOLD_LINES;
 use super::{Inventory, key};
 use crate::sql::Scope;
 use crate::value::{Id, Result, Time};
-use crate::workload::{Key, Query};
+use crate::workload::{Clock, Query};
 
 /// How many more lines a commit may delete than it makes.
 const SPARE_DELETES: usize = 200;
@@ -27,6 +27,8 @@ const MOST_DELETES: usize = 5000;
 pub(super) struct Expired {
     /// For each SKU that has expired lines, those to delete: their expiry, hold and quantity.
     pub lines: BTreeMap<Id, Vec<(Time, Id, i64)>>,
+    /// The times by which the lines were judged.
+    pub clock: Clock,
     count: Count,
 }
 
@@ -65,9 +67,10 @@ impl Inventory {
     pub(super) fn count_expired(
         &mut self,
         new_lines: usize,
-        time_of: &dyn Fn(&Key) -> Time,
+        clock: &Clock,
         scope: Scope,
     ) -> Vec<Query<Self>> {
+        self.expired.clock = clock.clone();
         let count = &mut self.expired.count;
         let live = count.live.as_ref().filter(|live| live.lines < count.limit);
         if !count.skus.is_empty() && count.expired.lines >= count.limit && live.is_none() {
@@ -83,20 +86,21 @@ impl Inventory {
             return queries;
         }
         for sku in &count.skus {
-            let level = self.levels.entry(sku.clone()).or_default();
+            let mut level = self.levels.get(sku).copied().unwrap_or_default();
             level.expired = match live {
                 Some(live) => level.held - live.units(sku),
                 None => count.expired.units(sku),
             };
             (level.held, level.first_expiry) = (level.held - level.expired, None);
+            self.levels.insert(sku.clone(), level);
             self.expired.lines.entry(sku.clone()).or_default();
         }
 
         // The times of keys differ only after the database's clock has gone back.
         let mut due = BTreeMap::<Time, Vec<Id>>::new();
-        for (sku, level) in &self.levels {
+        for (sku, level) in self.levels.iter() {
             if let Some(first_expiry) = level.first_expiry
-                && let now = time_of(&key(sku))
+                && let now = clock.of(&key(sku))
                 && first_expiry <= now
             {
                 due.entry(now).or_default().push(sku.clone());

@@ -12,13 +12,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use self::api::{AdjustStock, Hold, ImportStock, NewHold, SetStock};
+use self::api::{AdjustStock, ConfirmHold, Hold, ImportStock, Line, NewHold, SetStock, UpdateHold};
 use self::expiry::Expired;
 use self::levels::Level;
 pub(crate) use self::levels::sold_out;
-use super::{Answer, AnyCommand, Command, Decision, Ending, Key, Query, Turn, Workload};
+use super::{Answer, Clock, Command, Decision, Ending, Key, Operation, Query, Steps, Stop};
+use super::{Turn, Undo, UndoMap, Workload};
 use crate::sql::{Scope, Table};
-use crate::value::{Id, Time};
+use crate::value::{Error, Id, Result};
 
 pub(crate) const KIND: &str = "stock";
 
@@ -31,13 +32,17 @@ pub(crate) enum StockCommand {
     Set(Id, SetStock),
     Increase(Id, AdjustStock),
     Decrease(Id, AdjustStock),
+    Delete(Id),
     Import(ImportStock),
     Hold(NewHold),
+    Update(Id, UpdateHold),
+    ConfirmIfAvailable(Id),
     End {
         hold: Id,
         ending: Ending,
     },
-    /// Frees the units of these SKUs whose holds have run out, and answers with their stocks.
+    /// Frees the units of these SKUs whose holds have run out, and answers with the stocks of those
+    /// that exist.
     Expire(Vec<Id>),
 }
 
@@ -57,6 +62,11 @@ impl Command {
         StockCommand::Decrease(sku, request).into()
     }
 
+    /// Removes a SKU. Answers 200 with its last [`Stock`](crate::Stock).
+    pub fn delete_stock(sku: Id) -> Self {
+        StockCommand::Delete(sku).into()
+    }
+
     /// Sets many SKUs. Answers 200 with what was [`Imported`](crate::Imported).
     pub fn import_stock(request: ImportStock) -> Self {
         StockCommand::Import(request).into()
@@ -67,9 +77,17 @@ impl Command {
         StockCommand::Hold(request).into()
     }
 
+    /// Changes a hold's lines or its time. Answers 200 with the [`Hold`].
+    pub fn update_hold(id: Id, request: UpdateHold) -> Self {
+        StockCommand::Update(id, request).into()
+    }
+
     /// Takes the held units for good. Answers 200 with the [`Hold`].
-    pub fn confirm_hold(id: Id) -> Self {
-        Self::end_hold(id, Ending::Confirm)
+    pub fn confirm_hold(id: Id, request: ConfirmHold) -> Self {
+        match request.if_available {
+            true => StockCommand::ConfirmIfAvailable(id).into(),
+            false => Self::end_hold(id, Ending::Confirm),
+        }
     }
 
     /// Frees the held units. Answers 200 with the [`Hold`].
@@ -84,50 +102,67 @@ impl Command {
     /// The SKU and the quantity, if this is a decrease.
     pub(crate) fn as_decrease(&self) -> Option<(&Id, i64)> {
         match &self.0 {
-            AnyCommand::Inventory(StockCommand::Decrease(sku, request)) => {
+            Steps::One(Operation::Inventory(StockCommand::Decrease(sku, request))) => {
                 Some((sku, request.quantity.get()))
             }
             _ => None,
         }
     }
 
-    /// The SKUs of which it may have made more units available.
+    /// The SKUs that it may have deleted, or of which it may have made more units available.
     pub(crate) fn restocked(&self, answer: Option<&Answer>) -> Vec<Id> {
         use StockCommand::*;
-        match &self.0 {
-            AnyCommand::Inventory(End { ending, .. }) if *ending != Ending::Confirm => {
-                let hold = answer.and_then(|it| serde_json::from_str::<api::Hold>(&it.body).ok());
-                let lines = hold.into_iter().flat_map(|hold| hold.lines);
-                lines.map(|line| line.sku).collect()
+        let (mut skus, nothing) = (Vec::new(), Inventory::default());
+        for operation in self.operations() {
+            if let Operation::Inventory(
+                command @ (Set(..) | Increase(..) | Delete(_) | Import(_)),
+            ) = operation
+            {
+                skus.extend(nothing.skus(command).into_iter().cloned());
             }
-            AnyCommand::Inventory(command @ (Set(..) | Increase(..) | Import(_) | Expire(_))) => {
-                Vec::from_iter(Inventory::default().skus(command).into_iter().cloned())
-            }
-            _ => Vec::new(),
         }
+        skus.extend(answer.iter().flat_map(|answer| answer.freed.clone()));
+        skus
     }
 }
 
 impl From<StockCommand> for Command {
     fn from(command: StockCommand) -> Self {
-        Self(AnyCommand::Inventory(command))
+        Operation::Inventory(command).into()
+    }
+}
+
+impl StockCommand {
+    /// The hold that it names.
+    fn hold(&self) -> Option<&Id> {
+        match self {
+            Self::Update(hold, _) | Self::ConfirmIfAvailable(hold) | Self::End { hold, .. } => {
+                Some(hold)
+            }
+            _ => None,
+        }
+    }
+
+    /// The lines that it would hold.
+    fn lines(&self) -> &[Line] {
+        match self {
+            Self::Hold(request) => &request.lines,
+            Self::Update(_, request) => request.lines.as_deref().unwrap_or_default(),
+            _ => &[],
+        }
     }
 }
 
 fn named_holds<'a>(commands: &[&'a StockCommand]) -> Vec<&'a Id> {
-    let named = commands.iter().filter_map(|command| match command {
-        StockCommand::End { hold, .. } => Some(hold),
-        _ => None,
-    });
-    named.collect()
+    commands.iter().filter_map(|it| it.hold()).collect()
 }
 
 /// Some SKUs and holds.
 #[derive(Clone, Default)]
 pub(crate) struct Inventory {
     found: BTreeMap<Id, Found>,
-    levels: BTreeMap<Id, Level>,
-    holds: BTreeMap<Id, Hold>,
+    levels: UndoMap<Id, Level>,
+    holds: UndoMap<Id, Hold>,
     expired: Expired,
 }
 
@@ -135,7 +170,8 @@ pub(crate) struct Inventory {
 #[derive(Clone)]
 struct Found {
     bytes: usize,
-    /// Those of its lines, if it was held. Any other status is final.
+    is_held: bool,
+    /// Those of its lines, if it was held or expired. Any other status is final.
     skus: Vec<Id>,
 }
 
@@ -143,13 +179,18 @@ impl Inventory {
     fn skus<'a>(&'a self, command: &'a StockCommand) -> Vec<&'a Id> {
         use StockCommand::*;
         match command {
-            Set(sku, _) | Increase(sku, _) | Decrease(sku, _) => vec![sku],
+            Set(sku, _) | Increase(sku, _) | Decrease(sku, _) | Delete(sku) => vec![sku],
             Import(import) => {
                 let valid = import.items.iter().flat_map(|entry| &entry.checked);
                 valid.map(|item| &item.sku).collect()
             }
-            Hold(hold) => hold.lines.iter().map(|line| &line.sku).collect(),
-            End { hold, .. } => (self.found.get(hold).iter().flat_map(|it| &it.skus)).collect(),
+            Hold(_) | Update(..) | ConfirmIfAvailable(_) | End { .. } => {
+                let found = command.hold().and_then(|hold| self.found.get(hold));
+                let found =
+                    found.filter(|it| it.is_held || matches!(command, ConfirmIfAvailable(_)));
+                let wanted = command.lines().iter().map(|line| &line.sku);
+                wanted.chain(found.iter().flat_map(|it| &it.skus)).collect()
+            }
             Expire(skus) => skus.iter().collect(),
         }
     }
@@ -163,7 +204,17 @@ impl Workload for Inventory {
         &tables::MOVEMENTS,
         &tables::HOLDS,
         &tables::HOLD_LINES,
+        &tables::HOLD_SKUS,
     ];
+
+    fn check(command: &StockCommand) -> Result<()> {
+        match command {
+            StockCommand::Update(_, it) if it.lines.is_none() && it.ttl_seconds.is_none() => Err(
+                Error::invalid("an edit needs at least one of lines and ttl_seconds"),
+            ),
+            _ => Ok(()),
+        }
+    }
 
     fn is_expiry(command: &StockCommand) -> bool {
         match command {
@@ -180,9 +231,7 @@ impl Workload for Inventory {
     }
 
     fn stored_bytes(&self, command: &StockCommand) -> usize {
-        let found = named_holds(&[command])
-            .pop()
-            .and_then(|id| self.found.get(id));
+        let found = command.hold().and_then(|id| self.found.get(id));
         found.map_or(0, |found| found.bytes)
     }
 
@@ -201,14 +250,19 @@ impl Workload for Inventory {
     fn follow_up(
         &mut self,
         commands: &[&StockCommand],
-        time_of: &dyn Fn(&Key) -> Time,
+        clock: &Clock,
         scope: Scope,
     ) -> Vec<Query<Self>> {
-        let new_lines = commands.iter().map(|command| match command {
-            StockCommand::Hold(hold) => hold.lines.len(),
-            _ => 0,
-        });
-        self.count_expired(new_lines.sum(), time_of, scope)
+        let new_lines = commands.iter().map(|command| command.lines().len());
+        self.count_expired(new_lines.sum(), clock, scope)
+    }
+
+    fn expire(&mut self, command: &StockCommand, turn: &mut Turn) -> Result<(), Stop> {
+        if !self.expired.lines.is_empty() {
+            let skus = Vec::from_iter(self.skus(command).into_iter().cloned());
+            skus.iter().for_each(|sku| self.expire_lines(sku, turn));
+        }
+        (command.hold()).map_or(Ok(()), |hold| self.expire_hold(hold, turn))
     }
 
     fn decide(&mut self, command: &StockCommand, turn: &mut Turn) -> Decision {
@@ -216,10 +270,24 @@ impl Workload for Inventory {
             StockCommand::Set(sku, request) => Answer::ok(&self.set(sku, request, turn)?),
             StockCommand::Increase(sku, request) => Answer::ok(&self.increase(sku, request, turn)?),
             StockCommand::Decrease(sku, request) => Answer::ok(&self.decrease(sku, request, turn)?),
+            StockCommand::Delete(sku) => Answer::ok(&self.delete(sku, turn)?),
             StockCommand::Import(request) => Answer::ok(&self.import(request, turn)),
             StockCommand::Hold(request) => Answer::created(&self.hold(request, turn)?),
             StockCommand::End { hold, ending } => Answer::ok(&self.end(hold, *ending, turn)?),
-            StockCommand::Expire(skus) => Answer::ok(&self.expire(skus, turn)?),
+            StockCommand::Update(hold, request) => Answer::ok(&self.update(hold, request, turn)?),
+            StockCommand::ConfirmIfAvailable(hold) => {
+                Answer::ok(&self.confirm_if_available(hold, turn)?)
+            }
+            StockCommand::Expire(skus) => {
+                let stocks = skus
+                    .iter()
+                    .filter_map(|sku| Some(self.level(sku)?.view(sku)));
+                Answer::ok(&Vec::from_iter(stocks))
+            }
         })
+    }
+
+    fn state(&mut self) -> Vec<&mut dyn Undo> {
+        vec![&mut self.levels, &mut self.holds]
     }
 }
