@@ -110,6 +110,7 @@ async function server(keep: Keep): Promise<Runs> {
 
 async function pgbench(keep: Keep): Promise<Runs> {
   const database = await openDatabase(keep, "postgres");
+  await database.query("CREATE TABLE outbox (id bigserial PRIMARY KEY, body text NOT NULL)");
   return PGBENCH_CONNECTIONS.map((clients) => (load) => runPgbench(database, { ...load, clients }));
 }
 

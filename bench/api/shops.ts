@@ -54,6 +54,7 @@ export async function openRivalWorker(keep: Keep): Promise<Shop> {
     }),
   );
   const query: Query = (sql) => worker.d1(sql);
+  await query("CREATE TABLE outbox (id INTEGER PRIMARY KEY, body TEXT NOT NULL)");
   return {
     ...shopAt(worker.directUrl, query),
     restock: (skus, quantity) => restockBySql(query, skus, quantity),

@@ -19,10 +19,15 @@ const HOLD = `UPDATE stock SET held = held + (?1 ->> ('$."' || sku || '"')), ver
       AND level.on_hand - level.held >= asked.value)`;
 const HOLD_LINES = `INSERT INTO hold_lines
   SELECT 'main', key, ?3, ?2, value FROM json_each(?1) WHERE changes() > 0`;
-const HOLD_ROW = "INSERT INTO holds SELECT 'main', ?2, 'held', ?1, ?3, NULL WHERE changes() > 0";
+const HOLD_SKUS = `INSERT INTO hold_skus
+  SELECT 'main', key, 'held', ?3, ?2 FROM json_each(?1) WHERE changes() > 0`;
+const HOLD_ROW = `INSERT INTO holds
+  SELECT 'main', ?2, 'held', ?1, ?3, NULL, 1, ?4, ?4 WHERE changes() > 0`;
 const RECORD_HOLD = `INSERT INTO idempotency_records
   SELECT 'main', ?1, ?2, 201, ?4, ?3 WHERE changes() > 0 RETURNING status, body`;
 
+const EVENT = `INSERT INTO outbox (body)
+  SELECT body FROM idempotency_records WHERE tenant = 'main' AND id = ?1 AND changes() > 0`;
 const REPLAY = `SELECT status, body FROM idempotency_records
   WHERE tenant = 'main' AND id = ?1 AND fingerprint = ?2`;
 
@@ -56,7 +61,8 @@ export default {
       statements = [
         sql(HOLD, asked, lines.length),
         sql(HOLD_LINES, asked, id, end),
-        sql(HOLD_ROW, JSON.stringify(lines), id, end),
+        sql(HOLD_SKUS, asked, id, now),
+        sql(HOLD_ROW, JSON.stringify(lines), id, end, now),
         sql(RECORD_HOLD, key, fingerprint, now, body),
       ];
     } else {
@@ -67,8 +73,8 @@ export default {
       ];
     }
     // A key that was used before fails the batch whole.
-    const answer = await DB.batch<Answer>(statements).then(
-      (results) => results.at(-1)?.results[0],
+    const answer = await DB.batch<Answer>([...statements, sql(EVENT, key)]).then(
+      (results) => results.at(-2)?.results[0],
       () => sql(REPLAY, key, fingerprint).first<Answer>(),
     );
     // The load generator knows a reply by it.

@@ -57,7 +57,7 @@ test("one sweep removes as many sandboxes as can be open, and large replies whol
      FROM sandboxes, json_each(?)`,
     JSON.stringify(Array(200).fill(0)),
   );
-  await worker.d1("INSERT INTO stock SELECT tenant, 'tea', 1, 0, 1 FROM sandboxes");
+  await worker.d1("INSERT INTO stock SELECT tenant, 'tea', 1, 0, 1, 0, 0 FROM sandboxes");
   await worker.d1("UPDATE idempotency_records SET created_at = 0");
   await worker.scheduled();
   assert.deepEqual([await count("sandboxes"), await count("stock WHERE sku = 'tea'")], [1, 1]);

@@ -21,13 +21,17 @@ WITH now AS (
   )::text[])
   RETURNING sku, 1 AS quantity
 ), hold AS (
-  INSERT INTO holds (tenant, id, status, items, expires_at)
-  SELECT 'main', to_hex(ms) || key, 'held', items, ms + 86400000
+  INSERT INTO holds (tenant, id, status, items, expires_at, created_at, updated_at)
+  SELECT 'main', to_hex(ms) || key, 'held', items, ms + 86400000, ms, ms
   FROM now, (SELECT json_agg(taken) AS items FROM taken) AS cart WHERE items IS NOT NULL
-  RETURNING id, status, items::json AS lines, expires_at
+  RETURNING id, status, items::json AS lines, expires_at, created_at
 ), hold_line AS (
   INSERT INTO hold_lines (tenant, sku, expires_at, hold, quantity)
   SELECT 'main', sku, expires_at, id, quantity FROM taken, hold
+), hold_sku AS (
+  INSERT INTO hold_skus SELECT 'main', sku, status, created_at, id FROM taken, hold
+), event AS (
+  INSERT INTO outbox (body) SELECT row_to_json(hold) FROM hold
 )
 INSERT INTO idempotency_records (tenant, id, fingerprint, status, body, created_at)
 SELECT 'main', key, skus::text, 201, row_to_json(hold), ms FROM hold, now, asked

@@ -9,6 +9,8 @@ WITH now AS (
 ), movement AS (
   INSERT INTO movements (tenant, sku, version, id, delta, reason, created_at)
   SELECT 'main', sku, version, to_hex(ms) || key, -1, 'decrease', ms FROM sold, now
+), event AS (
+  INSERT INTO outbox (body) SELECT row_to_json(sold) FROM sold
 )
 INSERT INTO idempotency_records (tenant, id, fingerprint, status, body, created_at)
 SELECT 'main', key, sku, 200, row_to_json(sold), ms FROM sold, now

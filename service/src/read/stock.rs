@@ -44,8 +44,9 @@ impl Service {
                 // With two lower bounds, SQLite would enter the index at only one.
                 let is_before = |it: &Cursor| it.0.first().is_none_or(|it| *it < start.into());
                 let is_bound = !start.is_empty() && page.cursor.as_ref().is_none_or(is_before);
+                let table = self.scope().indexed("stock", "stock_listed");
                 let listing = Listing {
-                    select: format!("SELECT {} FROM stock", self.stock_columns()),
+                    select: format!("SELECT {} FROM {table}", self.stock_columns()),
                     filter: (filter.given("sku >= ?", is_bound.then_some(start)))
                         .given("sku < ?", past),
                     order: &[Sort::Text("sku")],

@@ -31,6 +31,15 @@ impl Scope<'_> {
     pub fn clock(self) -> String {
         format!("(SELECT {})", self.dialect.now_ms())
     }
+
+    /// A table to select from, for the planners that would prefer its primary key to `index`.
+    pub fn indexed(self, table: &str, index: &str) -> String {
+        match self.dialect {
+            Dialect::Sqlite => format!("{table} INDEXED BY {index}"),
+            Dialect::Mysql => format!("{table} FORCE INDEX ({index})"),
+            Dialect::Postgres => table.into(),
+        }
+    }
 }
 
 /// The values of one row.

@@ -38,6 +38,10 @@ impl Calendar {
     ) -> Result<Reservation, Stop> {
         let reservation = self.reservations.get(id).cloned();
         let mut reservation = reservation.ok_or_else(|| Error::not_found("reservation", id))?;
+        if let Alteration::End(Ending::Expire) = alteration {
+            // That has been seen to. Guarding it again would only let a booking fail this commit.
+            return Ok(reservation);
+        }
         turn.guard_found(key(&reservation.resource))?;
         Ok(match (reservation.status, alteration) {
             (Status::Held, Alteration::End(Ending::Confirm)) => {
@@ -56,8 +60,7 @@ impl Calendar {
                 self.book(reservation, "updated", turn)?
             }
             (Status::Confirmed, Alteration::End(Ending::Confirm))
-            | (Status::Cancelled, Alteration::End(Ending::Cancel))
-            | (_, Alteration::End(Ending::Expire)) => reservation,
+            | (Status::Cancelled, Alteration::End(Ending::Cancel)) => reservation,
             (status, _) => return Err(status.not_held("reservation").into()),
         })
     }

@@ -33,12 +33,31 @@ pub fn import(items: impl IntoIterator<Item = Json>) -> Command {
     Command::import_stock(parse(json!({"items": Json::from_iter(items)})))
 }
 
-/// A hold of an hour.
-pub fn hold(lines: &[(&str, i64)]) -> Command {
+pub fn lines(lines: &[(&str, i64)]) -> Json {
     let line = |(sku, quantity): &(&str, i64)| json!({"sku": sku, "quantity": quantity});
-    let lines = Json::from_iter(lines.iter().map(line));
-    let request = json!({"lines": lines, "ttl_seconds": 3600, "reference": "order 7"});
+    Json::from_iter(lines.iter().map(line))
+}
+
+/// A hold of an hour.
+pub fn hold(cart: &[(&str, i64)]) -> Command {
+    let request = json!({"lines": lines(cart), "ttl_seconds": 3600, "reference": "order 7"});
     Command::create_hold(parse(request))
+}
+
+pub fn edit(hold: &Id, cart: &[(&str, i64)]) -> Command {
+    Command::update_hold(hold.clone(), parse(json!({"lines": lines(cart)})))
+}
+
+pub fn extend(hold: &Id, seconds: i64) -> Command {
+    Command::update_hold(hold.clone(), parse(json!({"ttl_seconds": seconds})))
+}
+
+pub fn confirm(hold: Id) -> Command {
+    Command::confirm_hold(hold, Default::default())
+}
+
+pub fn confirm_if_available(hold: &Id) -> Command {
+    Command::confirm_hold(hold.clone(), parse(json!({"if_available": true})))
 }
 
 /// An hour of the first days of 2030.
@@ -75,4 +94,16 @@ pub fn quote(symbol: &str, price: &str) -> Command {
 pub fn order(account: &str, side: &str, quantity: &str, symbol: &str) -> Command {
     let order = json!({"account": account, "symbol": symbol, "side": side, "quantity": quantity});
     Command::place_order(parse(order))
+}
+
+pub fn deposit(account: &str, amount: &str) -> Command {
+    Command::deposit(id(account), parse(json!({"amount": amount})))
+}
+
+pub fn withdraw(account: &str, amount: &str) -> Command {
+    Command::withdraw(id(account), parse(json!({"amount": amount})))
+}
+
+pub fn transaction(steps: impl IntoIterator<Item = Command>) -> Command {
+    Command::transaction(steps.into_iter().collect())
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use fencepost::platform::BoxFuture;
 use fencepost::sql::{Dialect, Rows, Sql, SqlError, Statement};
-use fencepost_service::{Command, Database, Service, Strategy};
+use fencepost_service::{Command, Database, Service, StockQuery, Strategy};
 use futures_util::future::join_all;
 use serde_json::json;
 
@@ -39,7 +39,7 @@ async fn an_uncontended_write_is_a_load_and_a_commit(engine: Engine) {
         let held = id_of(&rig.ok(hold(&[("tea", 1)])).await);
         let booked = id_of(&rig.ok(book("chair", 2, 3)).await);
         rig.tap.take_counts();
-        for command in [Command::confirm_hold(held), shift(&booked, "sofa", 2, 3)] {
+        for command in [confirm(held), shift(&booked, "sofa", 2, 3)] {
             assert_eq!(rig.write(command).await.trace.database_calls, 3);
             assert_eq!(rig.tap.take_counts(), (2, 1));
         }
@@ -104,14 +104,49 @@ async fn rows_read(rig: &Rig) -> Vec<i64> {
     let (skus, resources) = (["cup", "tea"], ["chair", "sofa"]);
     write(skus.map(|sku| decrease(sku, 1))).await;
     let held = write(skus.map(|sku| hold(&[(sku, 1)]))).await;
-    write(held.map(|it| Command::confirm_hold(id_of(&it)))).await;
+    write(held.map(|it| confirm(id_of(&it)))).await;
     let booked = write(resources.map(|it| book(it, 1, 2))).await;
     write([0, 1].map(|at| shift(&id_of(&booked[at]), resources[at], 2, 3))).await;
     write(booked.map(|it| Command::cancel_reservation(id_of(&it)))).await;
     write(["gold", "tin"].map(|symbol| order("ann", "buy", "1", symbol))).await;
 
+    let held = write(skus.map(|sku| hold(&[(sku, 1)]))).await;
+    write([0, 1].map(|at| edit(&id_of(&held[at]), &[(skus[at], 2)]))).await;
+    write([deposit("ann", "1"), withdraw("ann", "1")]).await;
+
     service.stock(&id("tea")).await.unwrap();
     counts.push(count());
+    let named = StockQuery {
+        sku: skus.map(id).into(),
+        ..StockQuery::default()
+    };
+    let first = || json!({"limit": "1"});
+    for query in [named, parse(json!({"prefix": "t"})), parse(first())] {
+        assert!(!service.stocks(&query).await.unwrap().items.is_empty());
+        counts.push(count());
+    }
+    for mut query in [
+        json!({}),
+        json!({"status": "held"}),
+        json!({"sku": "tea"}),
+        json!({"sku": "tea", "status": "held"}),
+        json!({"reference": "order 7"}),
+        json!({"reference": "order 7", "sku": "cup", "status": "held"}),
+    ] {
+        query["limit"] = json!("1");
+        let page = service.holds(&parse(query.clone())).await.unwrap();
+        counts.push(count());
+        query["cursor"] = json!(page.next.unwrap_or_default());
+        assert_eq!(service.holds(&parse(query)).await.unwrap().items.len(), 1);
+        counts.push(count());
+    }
+    service.entries(&id("ann"), &parse(first())).await.unwrap();
+    counts.push(count());
+    for after in ["0", "5", "now"] {
+        let query = parse(json!({"after": after, "limit": "1"}));
+        service.events(&query).await.unwrap();
+        counts.push(count());
+    }
     for resource in [json!("chair"), json!(null)] {
         let day = parse(json!({"resource": resource, "from": hour(96), "to": hour(120)}));
         assert_eq!(service.reservations(&day).await.unwrap().items.len(), 1);
@@ -141,17 +176,31 @@ async fn add_history(rig: &Rig) {
     let reservation = |id: &str, end: &str| {
         format!("{id}, 'chair', {end} - 1, {end}, 'confirmed', 'ann', NULL, NULL, {end}, NULL")
     };
+    let (early_id, line) = (
+        sql.dialect().concat(&["'ancient'", "n"]),
+        r#"{"sku":"tea","quantity":1}"#,
+    );
     let future_id = sql.dialect().concat(&["'new'", "n"]);
     let reservations = "reservations (tenant, id, resource, starts_at, ends_at, status, customer, \
         metadata, expires_at, taken_until, held_until)";
     for (table, row) in [
         ("key_versions", format!("{id}, 1, 0")),
-        ("stock", format!("{id}, 0, 0, 1")),
+        ("stock", format!("{id}, 0, 0, 1, 0, 0")),
+        ("stock", format!("{early_id}, 0, 0, 1, 0, 1")),
         (
             "movements",
             format!("'tea', -n, {id}, 0, 'set', NULL, NULL, 0"),
         ),
-        ("holds", format!("{id}, 'confirmed', '[]', 0, NULL")),
+        (
+            "holds",
+            format!("{id}, 'confirmed', '[{line}]', 0, {id}, 1, 0, 0"),
+        ),
+        ("hold_skus", format!("'tea', 'confirmed', 0, {id}")),
+        ("events", "1000000 + n, 0, '[]', 0".into()),
+        (
+            "entries",
+            format!("'ann', -n, {id}, '0', 'deposit', NULL, 0"),
+        ),
         ("hold_lines", format!("'tea', {start} * 2 + n, {id}, 0")),
         (reservations, reservation(&id, &format!("{start} - n"))),
         (
@@ -159,7 +208,7 @@ async fn add_history(rig: &Rig) {
             reservation(&future_id, &format!("{start} * 2 + n")),
         ),
         ("accounts", format!("{id}, '0', 0")),
-        ("holdings", format!("'ann', {id}, '0'")),
+        ("holdings", format!("{id}, 'gold', '1'")),
         ("prices", format!("{id}, '1'")),
         (
             "orders",

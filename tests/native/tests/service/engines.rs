@@ -32,23 +32,37 @@ impl Site {
     }
 
     pub async fn new(engine: Engine) -> Arc<Self> {
+        let site = Self::empty(engine);
+        site.migrate("").await;
+        site
+    }
+
+    /// Runs the migrations whose names start with `prefix`.
+    pub async fn migrate(&self, prefix: &str) {
+        let folder = match self.engine {
+            Engine::D1 => "sqlite",
+            Engine::Postgres => "postgres",
+            Engine::Mysql => "mysql",
+        };
+        let statements = some_migrations(folder, prefix);
+        self.connect().sql.batch(&statements).await.unwrap();
+    }
+
+    pub fn empty(engine: Engine) -> Arc<Self> {
         let mut workerd = None;
-        let (url, folder) = match engine {
+        let url = match engine {
             Engine::D1 => {
                 let script = workerd.insert(Script::node("tests/native/workerd.js", &["d1"]));
-                (script.read_line(), "sqlite")
+                script.read_line()
             }
-            Engine::Postgres => (fencepost_tests::Database::postgres().url, "postgres"),
-            Engine::Mysql => (fencepost_tests::Database::mysql().url, "mysql"),
+            Engine::Postgres => fencepost_tests::Database::postgres().url,
+            Engine::Mysql => fencepost_tests::Database::mysql().url,
         };
-        let site = Self {
+        Arc::new(Self {
             engine,
             url,
             _workerd: workerd.map(Mutex::new),
-        };
-        let sql = site.connect().sql;
-        sql.batch(&migrations(folder)).await.unwrap();
-        Arc::new(site)
+        })
     }
 
     pub fn is_pooled(&self) -> bool {
@@ -77,8 +91,19 @@ impl Site {
 }
 
 pub fn migrations(folder: &str) -> Vec<Statement> {
+    some_migrations(folder, "")
+}
+
+fn some_migrations(folder: &str, prefix: &str) -> Vec<Statement> {
     let files = std::fs::read_dir(from_root(&format!("service/migrations/{folder}"))).unwrap();
     let mut paths = Vec::from_iter(files.map(|file| file.unwrap().path()));
+    paths.retain(|path| {
+        path.file_name()
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .starts_with(prefix)
+    });
     paths.sort();
     let read = |path| std::fs::read_to_string(path).unwrap();
     let scripts = Vec::from_iter(paths.iter().map(read));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fencepost_service::{Command, PageQuery, Status, Strategy};
+use fencepost_service::{Command, Status, StockQuery, Strategy};
 use serde_json::json;
 
 use crate::commands::*;
@@ -20,7 +20,7 @@ crate::on_every_database!(
 
 async fn units_that_were_shown_free_are_never_confirmed(engine: Engine) {
     let rig = Rig::new(engine, Strategy::Optimistic).await;
-    let (service, all) = (rig.service(), PageQuery::default());
+    let (service, all) = (rig.service(), StockQuery::default());
     rig.ok(set("cup", 1)).await;
     rig.ok(set("tea", 1)).await;
     let shows_it_free = async |way| match way {
@@ -35,7 +35,7 @@ async fn units_that_were_shown_free_are_never_confirmed(engine: Engine) {
             rig.tap.pass_seconds(3600);
             shows_it_free(way).await
         };
-        let confirm = rig.write(Command::confirm_hold(held));
+        let confirm = rig.write(confirm(held));
         let (confirm, was_free) = rig.interleave(confirm, look).await;
         let status = confirm.result.err().and_then(|error| error.current_status);
         assert_eq!((was_free, status), (true, Some(Status::Expired)), "{way}");
@@ -127,7 +127,7 @@ async fn a_list_stops_guarding_a_resource_that_a_booking_has_cleared(engine: Eng
     rig.tap.pass_seconds(60);
     booker.tap.pass_seconds(60);
     rig.tap.take_counts();
-    let pauses = [2, 3].map(|start| (start, rig.tap.pause_next_commit()));
+    let pauses = [1, 2].map(|start| (start, rig.tap.pause_next_commit()));
     let (service, all) = (rig.service(), parse(json!({})));
     let (page, ()) = tokio::join!(service.reservations(&all), async {
         for (start, pause) in pauses {
@@ -137,7 +137,7 @@ async fn a_list_stops_guarding_a_resource_that_a_booking_has_cleared(engine: Eng
         }
     });
     let starts = Vec::from_iter(page.unwrap().items.iter().map(|item| item.start));
-    assert_eq!(starts, [hour(2), hour(3)]);
+    assert_eq!(starts, [hour(1), hour(2)]);
     assert_eq!(
         rig.tap.take_counts().1,
         2,

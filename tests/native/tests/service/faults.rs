@@ -146,7 +146,7 @@ async fn what_was_seen_expired_is_never_confirmed(engine: Engine) {
         service.hold(&held).await.unwrap().status
     };
     let (slow, seen) = rig
-        .interleave(rig.refused(Command::confirm_hold(held.clone())), look)
+        .interleave(rig.refused(confirm(held.clone())), look)
         .await;
     assert_eq!((seen, slow.current_status), (Status::Expired, Some(seen)));
     assert_eq!(rig.level("tea").await, (1, 0));
@@ -154,10 +154,7 @@ async fn what_was_seen_expired_is_never_confirmed(engine: Engine) {
     let held = id_of(&rig.ok(hold(&[("tea", 1)])).await);
     let booking = book_with("chair", 1, 2, json!({"ttl_seconds": 7200}));
     let booked = id_of(&rig.ok(booking).await);
-    for confirm in [
-        Command::confirm_hold(held),
-        Command::confirm_reservation(booked),
-    ] {
+    for confirm in [confirm(held), Command::confirm_reservation(booked)] {
         let repeat = async {
             rig.tap.pass_seconds(3600);
             rig.refused(confirm.clone()).await

@@ -100,7 +100,7 @@ async fn a_batch_takes_as_many_statements_for_many_keys_as_for_two(engine: Engin
             vec![
                 decrease(name, 1),
                 hold(&[(name, 1)]),
-                Command::confirm_hold(made(5 * at + 1)),
+                confirm(made(5 * at + 1)),
                 shift(&made(5 * at + 2), name, 2, 3),
                 book(name, 1, 2),
                 order(name, "buy", "1", name),
@@ -365,7 +365,7 @@ async fn the_end_of_a_large_hold_leaves_its_batch_and_comes_again() {
     let (rig, _) = stopped_rig(Engine::Postgres).await;
     rig.ok(set("tea", 999)).await;
     let large = id_of(&rig.ok(hold(&[("tea", 1); 500])).await);
-    let commands = [Command::confirm_hold(large), decrease("tea", 1)];
+    let commands = [confirm(large), decrease("tea", 1)];
     let written = rig
         .batch(increase("tea", 1), commands.map(|it| (None, it)).into())
         .await;

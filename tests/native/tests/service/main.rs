@@ -1,13 +1,16 @@
 //! The workloads and strategies on real D1, PostgreSQL, MySQL and Redis.
 
+mod carts;
 mod commands;
 mod cost;
 mod countdown;
 mod engines;
+mod events;
 mod expiry;
 mod faults;
 mod housekeeping;
 mod lanes;
+mod migration;
 mod orders;
 mod refusals;
 mod reservations;
@@ -17,6 +20,7 @@ mod strategies;
 mod subrequests;
 mod tap;
 mod tenants;
+mod transactions;
 
 /// Makes each of these functions of an [`engines::Engine`] a test on each database.
 macro_rules! on_every_database {

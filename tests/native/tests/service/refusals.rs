@@ -67,11 +67,11 @@ struct PutRight;
 
 impl Runtime for PutRight {
     fn now_ms(&self) -> u64 {
-        runtime::system().now_ms() + self.ahead_ms()
+        runtime::system().now_ms() + 3_600_000
     }
 
     fn ahead_ms(&self) -> u64 {
-        3_600_000
+        runtime::system().ahead_ms() + 3_600_000
     }
 
     fn sleep(&self, ms: u64) -> BoxFuture<'static, ()> {
@@ -153,7 +153,7 @@ async fn an_id_of_ours_can_be_a_key(engine: Engine) {
     let held = id_of(&rig.ok(hold(&[("tea", 1)])).await);
     let booked = id_of(&rig.ok(book("chair", 1, 2)).await);
     for (id, command) in [
-        (&held, Command::confirm_hold(held.clone())),
+        (&held, confirm(held.clone())),
         (&booked, Command::cancel_reservation(booked.clone())),
     ] {
         let written = rig.write_once(id.as_str(), command).await;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use fencepost_service::MovementReason::{Decrease, Increase, Set};
 use fencepost_service::{Code, Command, PageQuery, Status, Strategy, limits};
 use proptest::strategy::{Strategy as _, ValueTree};
 use proptest::test_runner::TestRunner;
@@ -47,12 +48,12 @@ async fn the_ledger_explains_every_level(engine: Engine) {
     let ledger = rig.service().movements(&id("tea"), &page).await.unwrap();
     let ledger = ledger.items.iter();
     assert_eq!(
-        Vec::from_iter(ledger.map(|row| (&*row.reason, row.delta, row.reference.is_some()))),
+        Vec::from_iter(ledger.map(|row| (row.reason, row.delta, row.reference.is_some()))),
         [
-            ("set", 10, true),
-            ("increase", 5, false),
-            ("decrease", -12, false),
-            ("set", 7, true)
+            (Set, 10, true),
+            (Increase, 5, false),
+            (Decrease, -12, false),
+            (Set, 7, true)
         ]
     );
     let unknown = rig.service().movements(&id("cocoa"), &page).await;
@@ -79,16 +80,16 @@ async fn a_hold_takes_all_of_its_lines_or_none(engine: Engine) {
         assert_eq!(rig.refused(too_much).await.code, Code::InsufficientStock);
     }
     for _twice in 0..2 {
-        let confirmed = rig.ok(Command::confirm_hold(paid.clone())).await;
+        let confirmed = rig.ok(confirm(paid.clone())).await;
         assert_eq!(confirmed["status"], "confirmed");
         let cancelled = rig.ok(Command::cancel_hold(dropped.clone())).await;
         assert_eq!(cancelled["status"], "cancelled");
     }
     let late = rig.refused(Command::cancel_hold(paid.clone())).await;
     assert_eq!(late.current_status, Some(Status::Confirmed));
-    let late = rig.refused(Command::confirm_hold(dropped)).await;
+    let late = rig.refused(confirm(dropped)).await;
     assert_eq!(late.current_status, Some(Status::Cancelled));
-    let unknown = rig.refused(Command::confirm_hold(id("none"))).await;
+    let unknown = rig.refused(confirm(id("none"))).await;
     assert_eq!(unknown.code, Code::NotFound);
 
     rig.tap.pass_seconds(7200);
@@ -109,14 +110,14 @@ async fn an_expired_hold_frees_its_units_once(engine: Engine) {
     rig.ok(hold(&[("tea", 1)])).await;
     rig.tap.pass_seconds(1800);
 
-    let listed = rig.service().stocks(&PageQuery::default()).await.unwrap();
+    let listed = rig.service().stocks(&Default::default()).await.unwrap();
     assert_eq!(Vec::from_iter(listed.items.iter().map(|s| s.held)), [0, 1]);
     assert_eq!(rig.ok(decrease("tea", 4)).await["available"], 0);
     assert_eq!(rig.level("tea").await, (1, 1));
 
     // Its tea has been sold, so a clock that is set back must not revive it.
     rig.tap.pass_seconds(-3000);
-    let late = rig.refused(Command::confirm_hold(early.clone())).await;
+    let late = rig.refused(confirm(early.clone())).await;
     assert_eq!(late.current_status, Some(Status::Expired));
     let read = rig.service().hold(&early).await.unwrap();
     assert_eq!(read.status, Status::Expired);
@@ -156,7 +157,7 @@ async fn the_longest_import_and_hold_fit(engine: Engine) {
     assert_eq!(rig.ok(import(items)).await["succeeded"], skus.len());
     let lines = Vec::from_iter(skus[..limits::HOLD_LINES].iter().map(|sku| (&**sku, 1)));
     let held = id_of(&rig.ok(hold(&lines)).await);
-    rig.ok(Command::confirm_hold(held)).await;
+    rig.ok(confirm(held)).await;
     assert_eq!(rig.level(&skus[limits::HOLD_LINES - 1]).await, (1, 0));
     assert_eq!(rig.level(&skus[limits::HOLD_LINES]).await, (2, 0));
 }

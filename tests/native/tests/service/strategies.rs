@@ -18,7 +18,7 @@ crate::on_every_database!(
     a_trace_tells_what_was_read_and_written,
 );
 
-fn runs_on(strategy: Strategy, site: &Site) -> bool {
+pub fn runs_on(strategy: Strategy, site: &Site) -> bool {
     let lacks_named_locks = strategy == Strategy::NamedLock && site.is_pooled();
     (site.engine != Engine::D1 || !strategy.needs().server) && !lacks_named_locks
 }
