@@ -1,11 +1,10 @@
 // Repeats, rounding and pages: answers that can be wrong without any race.
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
 import { request } from "node:http";
 import { after, describe, test } from "node:test";
 
-import { fromRoot, startHost } from "../support/index.ts";
+import { startHost } from "../support/index.ts";
 import { booking, expectInvalid, expectProblem, expectStatus } from "./helpers.js";
 
 const host = await startHost();
@@ -56,21 +55,15 @@ describe("an Idempotency-Key", () => {
     await expectInvalid(put('""'), /^Idempotency-Key: is empty/);
   });
 
-  test("is also stored as release 0.1 stores it, as spelled, and found there", async () => {
-    const forget = () => host.d1("DELETE FROM idempotency_records WHERE id = 'older'");
-    assert.equal(await unitsSold("older", ['"older"', '"older"'], forget), 1);
-    assert.equal(await unitsSold("oldest", ["older, older", ["older", "older"]], forget), 1);
-  });
-
-  test("has no refusal left for release 0.1 to repeat after the manual's step", async () => {
-    const manual = readFileSync(fromRoot("docs/deployment.md"), "utf8");
-    const [step] = manual.match(/^DELETE FROM idempotency_records .*$/m);
-    await expectStatus(200, api.put("/v1/stock/last", { quantity: 1 }));
-    assert.deepEqual([await buy("last", "last-1"), await buy("last", "last-2")], [200, 409]);
-    const stored = () => host.d1("SELECT id FROM idempotency_records WHERE id LIKE 'last-_'");
-    assert.equal((await stored()).length, 2);
-    await host.d1(step);
-    assert.deepEqual(await stored(), [{ id: "last-1" }]);
+  test("is found where release 0.1 stored it, under its spelling", async () => {
+    for (const [key, spelling] of [
+      ["older", '"older"'],
+      ["oldest", "oldest, oldest"],
+    ]) {
+      const move = () =>
+        host.d1("UPDATE idempotency_records SET id = ? WHERE id = ?", spelling, key);
+      assert.equal(await unitsSold(key, [spelling, spelling], move), 1);
+    }
   });
 
   test("replays an import that is written in another way", async () => {

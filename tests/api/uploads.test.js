@@ -68,7 +68,8 @@ test("an upload that is broken off gives its room back", async () => {
 });
 
 test("the imports of a volley count too, however short", async () => {
-  const sandbox = await api.sandbox({ strategy: "batched" });
+  // The work keeps the first ones in progress until the last has come.
+  const sandbox = await api.sandbox({ strategy: "batched", work_ms: 25 });
   const one = { method: "POST", path: IMPORTS, body: { items: [0] } };
   const lines = await volley(sandbox, Array(60).fill(one));
   assert.deepEqual(new Set(lines.map(({ status }) => status)), new Set([200, 503]));

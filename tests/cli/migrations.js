@@ -60,6 +60,13 @@ for (const kind of ["sqlite", ...SERVERS]) {
   });
 }
 
+test("on mysql, a migration that was cut short can be run again", async (t) => {
+  const url = await emptyDatabase("mysql");
+  const last = (await migrate(url)).at(-1);
+  await (await connect(t, url)).query(`DELETE FROM fencepost_migrations WHERE name = '${last}'`);
+  assert.deepEqual(await migrate(url), [last]);
+});
+
 for (const kind of SERVERS) {
   test(`on ${kind} as 0.1.0 left it, the locks stay with the Worker until they are moved`, async (t) => {
     const url = await emptyDatabase(kind);
@@ -70,7 +77,7 @@ for (const kind of SERVERS) {
       CREATE TABLE fencepost_migrations (name VARCHAR(200) PRIMARY KEY);
       INSERT INTO fencepost_migrations VALUES ('${released.name}')`.replace(/;\s*;/, ";"),
     );
-    assert.match(await refusal({ DATABASE: url }), /lacks 0003.*run `fencepost migrate`/);
+    assert.match(await refusal({ DATABASE: url }), /lacks 0002.*run `fencepost migrate`/);
 
     await migrate(url);
     const before = await serve(t, { DATABASE: url });

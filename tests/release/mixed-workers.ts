@@ -1,5 +1,6 @@
-// A released and a current Worker share one database under load. Every write is sent several times
-// under one idempotency key, to either of them, and the history is judged as a fault run's is.
+// Each database is migrated under the load of a released Worker, and a current one joins it. Every write
+// is sent several times under one idempotency key, to either of them, and the history is judged as a
+// fault run's is.
 import { randomInt, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
@@ -11,13 +12,15 @@ import { account } from "../faults/workloads/account.ts";
 import { seats } from "../faults/workloads/seats.ts";
 import { stock } from "../faults/workloads/stock.ts";
 import type { Call, Operation, Workload } from "../faults/workloads/workload.ts";
-import { Api, startBackends, startD1, times, until, usingD1, Worker } from "../support/index.ts";
-import { API_TOKEN, type Build, currentBuild, releasedBuild } from "./builds.ts";
-import { DATABASES, type DatabaseName } from "./deployment.ts";
+import { Api, servingD1, times, until, usingD1, Worker } from "../support/index.ts";
+import { type Build, currentBuild, releasedBuild } from "./builds.ts";
+import { DATABASES, type DatabaseName, Deployment } from "./deployment.ts";
+import { load } from "./fixtures.ts";
+import { upgrade, writeTables } from "./storage.ts";
 
 /** For each workload. */
-const CLIENTS = 4;
-const LOAD_MS = 10_000;
+const CLIENTS = 3;
+const LOAD_MS = 20_000;
 const BUILDS = ["released", "current"] as const;
 
 type Urls = Record<Build["name"], string>;
@@ -25,8 +28,7 @@ type Urls = Record<Build["name"], string>;
 /** One sandbox, as both Workers serve it. */
 class Run {
   readonly faults: string[] = [];
-  /** The writes that each Worker committed, and those of the other's that it replayed. */
-  readonly counts = { released: { wrote: 0, replayed: 0 }, current: { wrote: 0, replayed: 0 } };
+  readonly wrote = { released: 0, current: 0 };
   readonly #urls: Urls;
   readonly #token: string;
   readonly #keepsKeys: boolean;
@@ -44,7 +46,8 @@ class Run {
     const endMs = Date.now() + loadMs;
     await times(CLIENTS, async () => {
       while (Date.now() < endMs) {
-        await make(oneIn(5) ? oneOf(workload.reads) : lasting(workload.nextWrite(history)));
+        const call = oneIn(5) ? oneOf(workload.reads) : lasting(workload.nextWrite(history));
+        if (phase === "migrated" || isReleased(call)) await make(call);
       }
     });
     for (const read of workload.reads) await make(read);
@@ -69,20 +72,20 @@ class Run {
 
     // A refusal binds no later copy, which may succeed.
     const first = (sent.find(isAccepted) ?? sent[0]) as Sent;
-    const writer = sent.find((copy) => isAccepted(copy) && !copy.isReplay);
     for (const copy of call.method === "GET" ? [] : sent.filter(isAccepted)) {
       if (!isDeepStrictEqual(copy.answer, first.answer)) this.#fault("answered anew", call, copy);
-      if (copy === writer) this.counts[copy.build].wrote += 1;
-      else if (writer && copy.build !== writer.build) this.counts[copy.build].replayed += 1;
+      if (!copy.isReplay) this.wrote[copy.build] += 1;
     }
     const { request } = call;
     return { request, answer: first.answer, called_ms, returned_ms: performance.now() };
   }
 
-  /** After a 503, which the released Worker may give, the same key goes to either Worker again. */
+  /** After a 503, the same key goes to either Worker again. */
   #send(call: Call, key: string): Promise<Sent> {
     return until(`an answer to ${call.path}`, async () => {
-      const build = oneOf(BUILDS);
+      const either = phase === "released" ? "released" : oneOf(BUILDS);
+      const build = isReleased(call) ? either : "current";
+      const mustRefuse = phase === "migrated" && build === "released" && call.method !== "GET";
       const reply = await send(call, {
         url: this.#urls[build],
         token: this.#token,
@@ -91,6 +94,7 @@ class Run {
       });
       if (!reply || reply.status === 503) return undefined;
       const sent = { ...reply, build };
+      if (mustRefuse && isAccepted(sent)) this.#fault("wrote after the migration", call, sent);
       if (!isAccepted(sent) && sent.status !== 409) this.#fault("gave an error", call, sent);
       return sent;
     });
@@ -104,6 +108,12 @@ class Run {
 type Sent = Reply & { build: Build["name"] };
 
 const isAccepted = ({ status }: Sent): boolean => status < 300;
+
+/** Whether the release has its route and its fields. */
+function isReleased({ method, path, body = {} }: Call): boolean {
+  const isNew = /transactions|deposit|withdraw/.test(path) || "if_available" in body;
+  return !isNew && ["GET", "POST", "PUT"].includes(method);
+}
 
 /** The release can confirm a hold whose units it has shown free, so no hold expires here. */
 function lasting(call: Call): Call {
@@ -125,41 +135,47 @@ async function checkThatDoublesShow(): Promise<void> {
   }
 }
 
-async function share(database: DatabaseName, strategy: string): Promise<void> {
+/** Gives what to print. */
+async function share(database: DatabaseName, strategy: string): Promise<string> {
   const run = await open(database, strategy);
   await Promise.all([stock, seats, account].map((workload) => run.drive(workload, LOAD_MS)));
-  const { faults, counts } = run;
-  const isMixed = BUILDS.every((build) => counts[build].wrote > 0 && counts[build].replayed > 0);
-  // Under a lock strategy, the current Worker's locks may shut the released one out.
-  if (!isMixed && strategy === "batched") faults.push("one of the Workers took no part");
-  const shares = BUILDS.map(
-    (build) => `${build} wrote ${counts[build].wrote} and replayed ${counts[build].replayed}`,
-  );
-  const title = `${strategy} on ${database}`.padEnd(26);
-  console.log(`${faults.length > 0 ? "FAIL" : "ok  "} ${title}${shares.join("; ")}`);
-  for (const fault of faults.slice(0, 20)) console.log(`     ${fault}`);
+  const { faults, wrote } = run;
+  if (BUILDS.some((build) => wrote[build] === 0)) faults.push("one of the Workers took no part");
   if (faults.length > 0) process.exitCode = 1;
+  const title = `${faults.length > 0 ? "FAIL" : "ok  "} ${strategy} on ${database}`.padEnd(32);
+  const shares = BUILDS.map((build) => `${build} wrote ${wrote[build]}`).join(", ");
+  return [title + shares, ...faults.slice(0, 20)].join("\n     ");
+}
+
+async function migrateAll(): Promise<void> {
+  await sleep(LOAD_MS / 3);
+  phase = "migrating";
+  await Promise.all(DATABASES.map((database) => upgrade(deployment, database)));
+  phase = "migrated";
 }
 
 const builds = [await releasedBuild(), await currentBuild()];
-// The databases have every migration, as they do before a new Worker is deployed.
-const backends = await startBackends({ redis: 1, postgres: true, mysql: true });
-const running: { stop(): Promise<void> }[] = [backends];
+const deployment = await Deployment.start(servingD1);
+const running: { stop(): Promise<void> }[] = [deployment];
 const urls = {} as Urls;
+let phase: "released" | "migrating" | "migrated" = "released";
 try {
-  const d1 = await startD1();
-  running.push(d1);
-  const { migrate, adjust = (isolate) => isolate } = usingD1(d1.directUrl);
+  for (const database of DATABASES) {
+    await writeTables(deployment, database, load<{ schema: string[] }>(`shop-${database}`).schema);
+  }
+  const { migrate, adjust = (isolate) => isolate } = usingD1(deployment.worker.directUrl);
   for (const { name, code } of builds) {
-    const vars = { ...backends.vars, API_TOKEN };
+    const { vars } = deployment;
     const worker = await Worker.start({ vars, migrate, adjust: (one) => code(adjust(one)) });
     running.push(worker);
     urls[name] = worker.directUrl;
   }
+  const runs = DATABASES.flatMap((database) =>
+    ["batched", "redis-fair"].map((strategy) => share(database, strategy)),
+  );
+  const [reports] = await Promise.all([Promise.all(runs), migrateAll()]);
+  console.log(reports.join("\n"));
   await checkThatDoublesShow();
-  for (const database of DATABASES) {
-    for (const strategy of ["batched", "redis-fair"]) await share(database, strategy);
-  }
 } finally {
   for (const part of running.toReversed()) await part.stop();
 }

@@ -8,7 +8,7 @@ export { launchBrowser } from "./browser.ts";
 export { isWorker, startHost, workerOnly } from "./host.ts";
 export { NativeServer, type NativeServerOptions } from "./native-server.ts";
 export { quickLogin } from "./quick-login.ts";
-export { startD1, usingD1 } from "./shared-d1.ts";
+export { servingD1, startD1, usingD1 } from "./shared-d1.ts";
 export { TcpProxy } from "./tcp-proxy.ts";
 export { times } from "./times.ts";
 export { until } from "./until.ts";

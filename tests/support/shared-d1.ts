@@ -1,6 +1,6 @@
 // Locally, D1 lives inside a workerd process. Here it gets one of its own, so that two Workers can
 // share it, and so that it can be killed, paused and cut off like any other database.
-import type { RemoteProxyConnectionString } from "miniflare";
+import type { RemoteProxyConnectionString, V4WorkerOptions } from "miniflare";
 
 import { Worker, type WorkerOptions } from "./worker.ts";
 
@@ -13,18 +13,22 @@ const RELAY = `export default {
   },
 };`;
 
+/** For `WorkerOptions.adjust`: has the isolate serve its D1 at `directUrl`. */
+export function servingD1(isolate: V4WorkerOptions): V4WorkerOptions {
+  const { name, compatibilityDate, d1Databases, unsafeDirectSockets } = isolate;
+  return {
+    name,
+    compatibilityDate,
+    d1Databases,
+    unsafeDirectSockets,
+    modules: true,
+    script: RELAY,
+  };
+}
+
 /** A migrated D1, served at `directUrl`. */
 export function startD1(): Promise<Worker> {
-  return Worker.start({
-    adjust: ({ name, compatibilityDate, d1Databases, unsafeDirectSockets }) => ({
-      name,
-      compatibilityDate,
-      d1Databases,
-      unsafeDirectSockets,
-      modules: true,
-      script: RELAY,
-    }),
-  });
+  return Worker.start({ adjust: servingD1 });
 }
 
 /** Makes a Worker use the D1 that is served at `url`. */

@@ -122,8 +122,8 @@ impl Idempotency {
         }
     }
 
-    /// The keys that its record is looked for and stored under. Release 0.1 knows a key only by
-    /// its spelling, so without that, a retry across a deployment would take effect twice.
+    /// The keys that its record is looked for under. Release 0.1 stored it under its spelling, so
+    /// without that, a retry across the upgrade would take effect twice.
     fn record_keys(&self) -> impl Iterator<Item = &Id> {
         self.spelling.iter().chain([&self.key])
     }
@@ -145,13 +145,9 @@ pub(super) struct Records {
 
 impl Records {
     pub fn select<'a>(scope: Scope, writes: impl Iterator<Item = &'a Idempotency>) -> Statement {
-        let status = match scope.dialect {
-            Dialect::Sqlite => "CAST(status AS INTEGER) AS status",
-            _ => "status",
-        };
         let body = BODY.whole(scope.dialect);
         let keys = Vec::from_iter(writes.flat_map(Idempotency::record_keys));
-        let select = format!("id, fingerprint, {status}, {body} AS body, created_at");
+        let select = format!("id, fingerprint, status, {body} AS body, created_at");
         (scope.by_ids(RECORDS.name, &["id"], &keys)).read(&select)
     }
 
@@ -207,26 +203,20 @@ impl Records {
             }
             Err(_) => return,
         };
-        for key in write.record_keys() {
-            let record = Record {
-                fingerprint: write.fingerprint.as_str().into(),
-                outcome: outcome.clone(),
-                created_ms,
-            };
-            record.store(key, self.by_key.contains_key(key), changes);
-            self.by_key.insert(key.clone(), record);
-        }
+        let record = Record {
+            fingerprint: write.fingerprint.as_str().into(),
+            outcome,
+            created_ms,
+        };
+        record.store(&write.key, self.by_key.contains_key(&write.key), changes);
+        self.by_key.insert(write.key.clone(), record);
     }
 }
 
 impl Record {
     fn store(&self, key: &Id, replaces: bool, changes: &mut Changes) {
-        let (status, body): (Value, Value) = match &self.outcome {
-            Ok(answer) => match BODY.store(key, &answer.body, changes) {
-                // A Worker that knows no parts would replay the empty body. It fails on this.
-                "" => (format!("{} in parts", answer.status).into(), "".into()),
-                body => (i64::from(answer.status).into(), body.into()),
-            },
+        let (status, body): (u16, Value) = match &self.outcome {
+            Ok(answer) => (answer.status, BODY.store(key, &answer.body, changes).into()),
             Err(refusal) => {
                 let skus = refusal.skus.iter().take(MOST_STORED_SKUS);
                 let shortages = refusal.shortages.iter().take(MOST_STORED_SKUS);
@@ -235,11 +225,11 @@ impl Record {
                     shortages: shortages.cloned().collect(),
                     ..refusal.clone()
                 };
-                (i64::from(refusal.code.status()).into(), json(&brief).into())
+                (refusal.code.status(), json(&brief).into())
             }
         };
         let created_at = self.created_ms as i64;
-        let row = row![key, &self.fingerprint, status, body, created_at];
+        let row = row![key, &self.fingerprint, i64::from(status), body, created_at];
         match replaces {
             true => changes.put(&RECORDS, row),
             false => changes.put_new(&RECORDS, row),

@@ -84,10 +84,7 @@ async fn old_rows_get_their_entries_and_lists_and_no_events(engine: Engine) {
     sql.batch(&Vec::from_iter(rows.into_iter().map(insert)))
         .await
         .unwrap();
-    if engine == Engine::D1 {
-        site.migrate("0002").await;
-    }
-    site.migrate("0003").await;
+    site.migrate("0002").await;
 
     let service = rig.service();
     for (account, (.., opening)) in ACCOUNTS.iter().enumerate() {
