@@ -15,7 +15,7 @@ use crate::host::Host;
 use crate::http::{Admission, Content, Pool, Reply, SMALL_BYTES, Sendable, cors, problem, upload};
 use crate::lab::Lab;
 use crate::route::{Call, Group, Route, Scope};
-use crate::routes::{health, locks, orders, reservations, stock};
+use crate::routes::{events, health, locks, orders, reservations, stock, transactions};
 use crate::vars::Vars;
 use crate::{lab, reference};
 
@@ -34,6 +34,8 @@ impl App {
             Group::new("Holds", stock::holds()),
             Group::new("Reservations", reservations::routes()),
             Group::new("Orders", orders::routes()),
+            Group::new("Transactions", [transactions::route()]),
+            Group::new("Events", [events::route()]),
             Group::new("Locks", locks::routes()),
             Group::new("Sandboxes", lab::routes(&lab)),
             Group::new(
@@ -136,14 +138,17 @@ async fn admit_and_run(route: Arc<Route>, lab: &Lab, request: Request) -> Result
             }
         }
     };
-    let pool = match (caller.is_some() && sandbox.is_none(), route.access) {
+    let is_trusted = caller.as_ref().is_some_and(|caller| !caller.is_stranger);
+    let is_storefront = caller.is_some() && !is_trusted && sandbox.is_none();
+    let pool = match (is_trusted, route.access) {
         (false, _) => Pool::Strangers,
         (true, Access::Locks) => Pool::Locks,
         (true, _) => Pool::Data,
     };
-    let most_bytes = caller
-        .as_ref()
-        .map_or(SMALL_BYTES, |_| upload::MOST_BODY_BYTES);
+    let most_bytes = match is_trusted || sandbox.is_some() {
+        true => upload::MOST_BODY_BYTES,
+        false => SMALL_BYTES,
+    };
     let (admission, limits) = (
         Admission::new(pool, scope.arrived_ms),
         (most_bytes, route.extra_bytes),
@@ -158,8 +163,15 @@ async fn admit_and_run(route: Arc<Route>, lab: &Lab, request: Request) -> Result
         caller,
         service: OnceLock::new(),
     };
-    match sandbox {
-        Some(sandbox) => Box::pin(lab.serve(&sandbox, call)).await,
-        None => Arc::new(call).run().await,
+    if let Some(sandbox) = sandbox {
+        return Box::pin(lab.serve(&sandbox, call)).await;
+    }
+    let call = Arc::new(call);
+    match call.clone().run().await {
+        Err(error) if is_storefront && error.code.status() >= 500 && error.code != Code::Busy => {
+            let cause = Error::unavailable(error.detail);
+            Err(call.scope.hide_cause(cause))
+        }
+        reply => reply,
     }
 }

@@ -85,4 +85,9 @@ pub trait Connection: MaybeSend + MaybeSync {
 
     /// Ends if the caller hangs up before it is answered.
     fn closed(&self) -> BoxFuture<'_, ()>;
+
+    /// Ends when the host wants to stop, and is waiting for this request.
+    fn stopping(&self) -> BoxFuture<'_, ()> {
+        Box::pin(std::future::pending())
+    }
 }

@@ -75,7 +75,8 @@ impl Api {
             .map(drop)
     }
 
-    /// Deletes old idempotency records, idle locks and ended sandboxes. No answer depends on it.
+    /// Deletes old idempotency records and events, idle locks and ended sandboxes, and records the
+    /// expiries that nobody has asked about.
     pub async fn sweep(&self, runtime: Arc<dyn Runtime>) {
         if let Ok(app) = self.usable(&self.app) {
             crate::sweep::run(&app.deployment, &runtime).await;

@@ -1,6 +1,6 @@
-//! The scheduled clean-up. It only frees space: no answer depends on it.
+//! The scheduled clean-up. It frees space, and does early what a later read would have to do.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use fencepost::Runtime;
 use fencepost::store::SqlLease;
@@ -11,8 +11,9 @@ use serde_json::json;
 use crate::deployment::Deployment;
 use crate::lab;
 
-/// The records come last, since they may take all the time and calls that the host allows.
-pub async fn run(deployment: &Deployment, runtime: &Arc<dyn Runtime>) {
+/// Any part may take all the time and calls that the host allows. The expiries come last, since a
+/// follower records those that are left.
+pub async fn run(deployment: &Arc<Deployment>, runtime: &Arc<dyn Runtime>) {
     if deployment.host.has_database(DatabaseKind::D1) {
         report(
             deployment,
@@ -28,6 +29,24 @@ pub async fn run(deployment: &Deployment, runtime: &Arc<dyn Runtime>) {
         );
     };
     join_all(deployment.databases().map(sweep)).await;
+    if deployment.settings.is_ok() {
+        let recorded = record_expiries(deployment, runtime).await;
+        report(deployment, "expiries", recorded);
+    }
+}
+
+async fn record_expiries(deployment: &Arc<Deployment>, runtime: &Arc<dyn Runtime>) -> Result<u64> {
+    let service = deployment.service(&deployment.own_caller()?, runtime, Weak::new())?;
+    let mut recorded = 0;
+    let outcome = loop {
+        match service.record_expiries().await {
+            Ok(0) => break Ok(recorded),
+            Ok(more) => recorded += more as u64,
+            Err(error) => break Err(error),
+        }
+    };
+    service.database.close().await;
+    outcome
 }
 
 async fn sweep_records(
@@ -36,10 +55,11 @@ async fn sweep_records(
     runtime: &Arc<dyn Runtime>,
 ) -> Result<u64> {
     let database = deployment.database(kind, runtime)?;
-    let removed = match SqlLease::new(database.sql.clone()).sweep().await {
-        Ok(()) => sweep::records(&database.sql).await,
-        Err(error) => Err(error.into()),
+    let removed = async {
+        SqlLease::new(database.sql.clone()).sweep().await?;
+        Ok(sweep::records(&database.sql).await? + sweep::events(&database.sql).await?)
     };
+    let removed = removed.await;
     database.close().await;
     removed
 }

@@ -29,6 +29,8 @@ const SETTINGS: [(&str, &[Setting]); 5] = [
         ("API_TOKEN_NEXT", "TOKEN", "A second one, for rotation"),
         ("LOCKS_TOKEN", "TOKEN", "Opens only /v1/locks"),
         ("LOCKS_TOKEN_NEXT", "TOKEN", "A second one, for rotation"),
+        ("STOREFRONT_TOKEN", "TOKEN", "Only reads stock, so a public page may hold it"),
+        ("STOREFRONT_TOKEN_NEXT", "TOKEN", "A second one, for rotation"),
     ]),
     ("Data", &[
         ("DATABASE", "URL-OR-FILE", "A postgres:// or mysql:// URL, or a SQLite file [default: fencepost.db]"),

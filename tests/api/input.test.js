@@ -182,9 +182,9 @@ describe("a bad request names its field and its cause", () => {
 
   test("an unknown route, and a wrong method", async () => {
     await expectProblem(404, "not_found", api.get("/v1/stock/a/b"), /%2F/);
-    const reply = await api.request("DELETE", "/v1/stock/a");
+    const reply = await api.request("PATCH", "/v1/stock/a");
     await expectProblem(405, "method_not_allowed", reply);
-    assert.equal(reply.headers.get("allow"), "GET, PUT");
+    assert.equal(reply.headers.get("allow"), "DELETE, GET, PUT");
   });
 });
 

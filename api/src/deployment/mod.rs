@@ -53,7 +53,7 @@ impl Deployment {
             redlock: redis::read_redlock(vars),
             instance: vars.text("INSTANCE").unwrap_or_else(|| "a".into()),
             log_requests: vars.flag("LOG_REQUESTS")?.unwrap_or(true),
-            tokens: Tokens::read(vars),
+            tokens: Tokens::read(vars)?,
             lanes: vars.number("LANES", 1..=MOST_LANES)?.unwrap_or(1) as u32,
             subrequest_limit: subrequest_limit.unwrap_or(DEFAULT_SUBREQUEST_LIMIT) as u32,
             process_locks: Arc::default(),

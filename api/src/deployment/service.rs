@@ -22,7 +22,9 @@ impl Deployment {
     /// The stored data that it works on is counted under `admission`, while that lasts.
     pub fn service(
         self: &Arc<Self>,
-        Caller { tenant, settings }: &Caller,
+        Caller {
+            tenant, settings, ..
+        }: &Caller,
         runtime: &Arc<dyn Runtime>,
         admission: Weak<Admission>,
     ) -> Result<Service> {

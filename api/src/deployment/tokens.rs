@@ -7,15 +7,17 @@ use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 
 use super::Deployment;
-use crate::vars::Vars;
+use crate::vars::{Vars, misconfigured};
 
 /// The token of `.env`, which everyone knows.
 pub const DEV_TOKEN: &str = "dev";
-pub const TOKEN_NAMES: [&str; 4] = [
+pub const TOKEN_NAMES: [&str; 6] = [
     "API_TOKEN",
     "API_TOKEN_NEXT",
     "LOCKS_TOKEN",
     "LOCKS_TOKEN_NEXT",
+    "STOREFRONT_TOKEN",
+    "STOREFRONT_TOKEN_NEXT",
 ];
 
 /// Who may call a route.
@@ -26,6 +28,8 @@ pub enum Access {
     Token,
     /// With either of those, or with `LOCKS_TOKEN`.
     Locks,
+    /// With an API token, a sandbox's, or `STOREFRONT_TOKEN`. It must name no customer and no order.
+    Storefront,
     /// Only with a sandbox's token.
     Sandbox,
 }
@@ -35,23 +39,39 @@ pub enum Access {
 pub struct Caller {
     pub tenant: Tenant,
     pub settings: Settings,
+    /// Whether anyone may have its token, as with a sandbox's or a storefront's.
+    pub is_stranger: bool,
 }
 
 pub(super) struct Tokens {
     api: Vec<TokenHash>,
     locks: Vec<TokenHash>,
+    storefront: Vec<TokenHash>,
 }
 
 impl Tokens {
-    pub fn read(vars: Vars) -> Self {
+    /// Fails if the token that pages publish would open more than stock.
+    pub fn read(vars: Vars) -> Result<Self> {
+        let (secret, public) = TOKEN_NAMES.split_at(4);
+        for public in public {
+            let token = vars.text(public);
+            let is_same = |name: &&&str| token.is_some() && vars.text(name) == token;
+            if let Some(secret) = secret.iter().find(is_same) {
+                let cause = format!(
+                    "it is the same as {secret}, and a page would publish that. Replace both"
+                );
+                return Err(misconfigured(public, cause));
+            }
+        }
         let read = |names: &[&str]| {
             let tokens = names.iter().filter_map(|name| vars.text(name));
             tokens.map(|token| TokenHash::of(&token)).collect()
         };
-        Self {
-            api: read(&TOKEN_NAMES[..2]),
-            locks: read(&TOKEN_NAMES[2..]),
-        }
+        Ok(Self {
+            api: read(&secret[..2]),
+            locks: read(&secret[2..]),
+            storefront: read(public),
+        })
     }
 }
 
@@ -61,11 +81,20 @@ impl Deployment {
         let (hash, tokens) = (TokenHash::of(token), &self.tokens);
         let (is_api_token, is_locks_token) =
             (hash.is_among(&tokens.api), hash.is_among(&tokens.locks));
+        let is_storefront_token = hash.is_among(&tokens.storefront);
         Err(unauthorized(match access {
             Access::Sandbox => "this route takes only the token of a sandbox",
             _ if is_api_token || (is_locks_token && access == Access::Locks) => {
-                let (tenant, settings) = (Tenant::main(), self.settings.clone()?);
-                return Ok(Caller { tenant, settings });
+                return self.own_caller();
+            }
+            Access::Storefront if is_storefront_token => {
+                return Ok(Caller {
+                    is_stranger: true,
+                    ..self.own_caller()?
+                });
+            }
+            _ if is_storefront_token => {
+                "STOREFRONT_TOKEN opens only GET /v1/stock and GET /v1/stock/{sku}"
             }
             _ if is_locks_token => "LOCKS_TOKEN opens only /v1/locks",
             _ if token == DEV_TOKEN && tokens.api.is_empty() => {
@@ -76,6 +105,15 @@ impl Deployment {
             }
             _ => "the token is wrong",
         }))
+    }
+
+    /// The deployment, as a caller of its own data.
+    pub fn own_caller(&self) -> Result<Caller> {
+        Ok(Caller {
+            tenant: Tenant::main(),
+            settings: self.settings.clone()?,
+            is_stranger: false,
+        })
     }
 }
 

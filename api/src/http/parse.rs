@@ -32,11 +32,47 @@ pub fn query<T: DeserializeOwned>(query: &str) -> Result<T> {
         let (name, detail) = (error.path().to_string(), error.to_string());
         // Taking a blank filter for none would show one customer the reservations of all.
         let is_blank = pairs.any(|(other, value)| other == name && value.is_empty());
-        Error::invalid(match is_blank && !detail.contains("unknown field") {
-            true => format!("{name}: is blank: give it a value, or leave it out of the query"),
-            false => detail.chars().take(LONGEST_DETAIL).collect(),
-        })
+        match is_blank && !detail.contains("unknown field") {
+            true => blank(&name),
+            false => Error::invalid(String::from_iter(detail.chars().take(LONGEST_DETAIL))),
+        }
     })
+}
+
+/// Reads a query string in which `name` may be repeated: those identifiers, and the other parameters.
+pub fn query_with_list<T: DeserializeOwned>(text: &str, name: &str) -> Result<(Vec<Id>, T)> {
+    let (list, rest) = take_list(text, name)?;
+    let rest = query(&rest).map_err(|error| {
+        // `T` has not heard of it, and would leave it out of the choices.
+        let choices = format!("expected one of `{name}`, ");
+        Error::invalid(error.detail.replacen("expected one of ", &choices, 1))
+    })?;
+    Ok((list, rest))
+}
+
+fn take_list(query: &str, name: &str) -> Result<(Vec<Id>, String)> {
+    decode("the query", query)?;
+    let (mut list, mut rest) = (Vec::new(), Vec::new());
+    for pair in query.split('&') {
+        match form_urlencoded::parse(pair.as_bytes()).next() {
+            Some((key, value)) if key == name && value.is_empty() => return Err(blank(name)),
+            Some((key, value)) if key == name => list.push(Id::parse(name, &value)?),
+            // As PHP, axios and jQuery write a list.
+            Some((key, _)) if key.split_once('[').is_some_and(|(stem, _)| stem == name) => {
+                return Err(Error::invalid(format!(
+                    "{name}: takes no brackets: repeat it, as in {name}=A&{name}=B"
+                )));
+            }
+            _ => rest.push(pair),
+        }
+    }
+    Ok((list, rest.join("&")))
+}
+
+fn blank(name: &str) -> Error {
+    Error::invalid(format!(
+        "{name}: is blank: give it a value, or leave it out of the query"
+    ))
 }
 
 /// Reads the path parameter called `name` from its percent-encoded form.

@@ -3,22 +3,18 @@
 use axum::response::Response;
 use fencepost_service::{Code, Error};
 use serde::Serialize;
-use utoipa::ToSchema;
 
 use super::Reply;
 
 pub const PROBLEM_JSON: &str = "application/problem+json";
 
-/// A refusal or a failure, as an RFC 9457 problem document. Programs should act on `code`.
-#[derive(Serialize, ToSchema)]
-pub struct Problem {
-    /// Always `about:blank`.
+/// `reference/problems.rs` describes it.
+#[derive(Serialize)]
+struct Problem {
     r#type: &'static str,
-    /// The name of the HTTP status.
     title: &'static str,
     status: u16,
     #[serde(flatten)]
-    #[schema(inline)]
     error: Error,
 }
 
@@ -54,6 +50,7 @@ fn title(status: u16) -> &'static str {
         405 => "Method Not Allowed",
         408 => "Request Timeout",
         409 => "Conflict",
+        410 => "Gone",
         413 => "Content Too Large",
         422 => "Unprocessable Content",
         429 => "Too Many Requests",

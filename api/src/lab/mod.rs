@@ -15,7 +15,6 @@ use fencepost_service::Code::{NotFound, RateLimited};
 use fencepost_service::{
     Code, Error, NewSandbox, Result, SandboxCaps, SandboxToken, Sandboxes, Time,
 };
-use serde_json::json;
 
 pub use self::list::sweep;
 pub use self::volleys::check_route;
@@ -118,7 +117,11 @@ impl Lab {
         let stored = self.list(scope)?.find(token).await?;
         let (tenant, settings) = (stored.tenant, stored.settings);
         let sandbox = Sandbox {
-            caller: Caller { tenant, settings },
+            caller: Caller {
+                tenant,
+                settings,
+                is_stranger: true,
+            },
             expires_at: stored.expires_at,
             has_two_instances: stored.instances == 2,
             is_peers_turn: AtomicBool::default(),
@@ -148,7 +151,7 @@ impl Lab {
         }
         let mut reply = call.clone().run().await.unwrap_or_else(Reply::from);
         if let Some(error) = reply.error.take_if(|error| self.is_indiscreet(error)) {
-            let (trace, error) = (reply.trace, hide_cause(&call.scope, error));
+            let (trace, error) = (reply.trace, call.scope.hide_cause(error));
             reply = Reply {
                 trace,
                 ..error.into()
@@ -167,12 +170,4 @@ impl Lab {
         self.caps.is_some_and(|caps| caps.open.is_some())
             && matches!(error.code, Code::Unavailable | Code::OutcomeUnknown)
     }
-}
-
-fn hide_cause(scope: &Scope, error: Error) -> Error {
-    let request_id = &scope.request_id;
-    let cause = json!({ "request_id": request_id, "detail": error.detail });
-    scope.deployment.log(true, "backend", &cause);
-    let detail = format!("a back end failed; the log has the cause under {request_id}");
-    Error { detail, ..error }
 }

@@ -46,7 +46,7 @@ pub fn is_shot(head: &Parts) -> bool {
 
 /// Keeps a volley to the routes that reach its sandbox's data.
 pub fn check_route(head: &Parts, route: &Route) -> Result<()> {
-    if is_shot(head) && !matches!(route.access, Access::Token | Access::Locks) {
+    if is_shot(head) && matches!(route.access, Access::Open | Access::Sandbox) {
         return Err(Error::invalid(format!(
             "path: a volley cannot call {}",
             route.path
@@ -92,6 +92,10 @@ enum Method {
     Post,
     #[serde(alias = "put")]
     Put,
+    #[serde(alias = "patch")]
+    Patch,
+    #[serde(alias = "delete")]
+    Delete,
 }
 
 /// The reply to one request of a volley.
@@ -191,6 +195,8 @@ impl Firing {
             Method::Get => "GET",
             Method::Post => "POST",
             Method::Put => "PUT",
+            Method::Patch => "PATCH",
+            Method::Delete => "DELETE",
         };
         let body = asked.body.map(|body| body.get().into()).unwrap_or_default();
         let mut request = (Request::builder().method(method).uri(target(&asked.path)?))

@@ -2,6 +2,8 @@
 
 mod openapi;
 mod page;
+mod problems;
+mod steps;
 
 use std::sync::Arc;
 

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use fencepost_service::{Code, Id, Movement, Trace};
+use fencepost_service::{Code, Entry, Id, Movement, Trace};
 use serde_json::{Value, json};
 
+use super::{problems, steps};
 use crate::deployment::Access;
-use crate::http::{PROBLEM_JSON, Problem};
-use crate::route::{Group, Route, Schemas};
+use crate::http::PROBLEM_JSON;
+use crate::route::{Group, Route, Schemas, step};
 
 const ABOUT: &str = "Stock that is never oversold, seats that are never double-booked, accounts \
     that are never overdrawn, and fenced locks. Send JSON with `Authorization: Bearer TOKEN`. An \
@@ -18,13 +19,16 @@ pub fn document(table: &[Group]) -> Value {
     let mut schemas = Schemas::default();
     // utoipa does not gather the type of a page's items.
     schemas.refer::<Movement>();
+    schemas.refer::<Entry>();
+    problems::define_base(&mut schemas);
     let mut paths = json!({});
     for group in table {
         for route in &group.routes {
             paths[route.path][route.method.to_ascii_lowercase()] =
-                operation(route, group.name, &mut schemas);
+                operation(route, group.name, table, &mut schemas);
         }
     }
+    steps::define(table, &mut schemas);
     let tags = table.iter().map(|group| json!({ "name": group.name }));
     json!({
         "openapi": "3.1.0",
@@ -42,7 +46,7 @@ pub fn document(table: &[Group]) -> Value {
     })
 }
 
-fn operation(route: &Route, tag: &str, schemas: &mut Schemas) -> Value {
+fn operation(route: &Route, tag: &str, table: &[Group], schemas: &mut Schemas) -> Value {
     let mut operation = (route.input)(schemas);
     let (summary, description) = route.about.split_once(". ").unwrap_or((route.about, ""));
     operation["operationId"] = route.name.into();
@@ -74,50 +78,74 @@ fn operation(route: &Route, tag: &str, schemas: &mut Schemas) -> Value {
         .chain(in_query)
         .chain(in_header)
         .collect();
-    operation["responses"] = responses(route, schemas);
+    operation["responses"] = responses(route, table, schemas);
     operation
 }
 
-fn responses(route: &Route, schemas: &mut Schemas) -> Value {
-    let (mut success, mut problem) = ((route.output)(schemas), schemas.refer::<Problem>());
+fn responses(route: &Route, table: &[Group], schemas: &mut Schemas) -> Value {
+    let mut success = (route.output)(schemas);
+    if !route.replay_may_lack.is_empty() {
+        success = or_replay(&success, route.replay_may_lack, schemas);
+    }
     if route.is_write {
         // Members that stand beside a `$ref` add to it.
-        let traced = json!({ "trace": schemas.refer::<Trace>() });
-        (success["properties"], problem["properties"]) = (traced.clone(), traced);
+        success["properties"] = json!({ "trace": schemas.refer::<Trace>() });
     }
-    let mut codes_by_status = BTreeMap::<u16, Vec<String>>::new();
-    for code in errors(route) {
-        codes_by_status
-            .entry(code.status())
-            .or_default()
-            .push(format!("`{}`", code.as_str()));
+    let mut codes_by_status = BTreeMap::<u16, Vec<Code>>::new();
+    for code in errors(route, table) {
+        let codes = codes_by_status.entry(code.status()).or_default();
+        if !codes.contains(&code) {
+            codes.push(code);
+        }
     }
     let mut responses = json!({});
     responses[route.status.to_string()] = response("Success", route.media_type, &success);
     for (status, codes) in codes_by_status {
-        responses[status.to_string()] = response(&codes.join(", "), PROBLEM_JSON, &problem);
+        let names = Vec::from_iter(codes.iter().map(|code| format!("`{}`", code.as_str())));
+        let problem = problems::one_of(&codes, schemas);
+        responses[status.to_string()] = response(&names.join(", "), PROBLEM_JSON, &problem);
     }
     responses
+}
+
+/// A replay is the first answer as it was stored, so it cannot promise members that are newer.
+fn or_replay(reference: &Value, newer: &[&str], schemas: &mut Schemas) -> Value {
+    let (name, mut schema) = schemas
+        .resolve(reference)
+        .expect("a write's reply has a name");
+    if let Some(required) = schema["required"].as_array_mut() {
+        required.retain(|member| newer.iter().all(|newer| member != newer));
+    }
+    schema["description"] = format!(
+        "A `{name}`. Its optional members are missing only from the replay of an \
+         `Idempotency-Key` that release 0.1.0 answered."
+    )
+    .into();
+    schemas.define(&format!("{name}OrReplay"), schema)
 }
 
 fn response(description: &str, media_type: &str, schema: &Value) -> Value {
     json!({ "description": description, "content": { media_type: { "schema": schema } } })
 }
 
-fn errors(route: &Route) -> Vec<Code> {
+fn errors(route: &Route, table: &[Group]) -> Vec<Code> {
     use Code::*;
     let mut codes = [route.refusals, &[InvalidRequest, Unavailable]].concat();
+    if route.has_steps {
+        codes.extend(step::routes(table).flat_map(|step| step.refusals));
+    }
     if route.method != "GET" {
         codes.extend([RequestTimeout, TooLarge]);
     }
     if route.access != Access::Open {
-        codes.extend([Unauthorized, RateLimited]);
+        codes.extend([Unauthorized, RateLimited, Busy]);
     }
-    if route.access != Access::Open && route.method != "GET" {
-        codes.push(Busy);
+    if matches!(route.access, Access::Token | Access::Storefront) {
+        // A read can meet one too, when it records an expiry.
+        codes.push(Deadlock);
     }
     if route.is_write {
-        codes.extend([IdempotencyKeyReused, Deadlock, OutcomeUnknown]);
+        codes.extend([IdempotencyKeyReused, OutcomeUnknown]);
     }
     codes
 }

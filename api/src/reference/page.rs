@@ -60,10 +60,21 @@ fn route(method: &str, path: &str, operation: &Value) -> String {
 
 fn named_type((name, schema): (&String, &Value)) -> String {
     let fields = fields(schema);
-    let shape = if fields.is_empty() {
-        format!("<p><small>{}</small></p>", shape(schema))
-    } else {
-        format!("<table>{fields}</table>")
+    let bases = items(&schema["allOf"]).filter(|part| part.get("$ref").is_some());
+    let bases = concat(bases, |base| {
+        format!("<p><small>{}, with:</small></p>", shape(base))
+    });
+    // Choices that have no names of their own are spelled out.
+    let choices = concat(items(&schema["oneOf"]), |choice| {
+        match self::fields(choice) {
+            fields if fields.is_empty() => fields,
+            fields => format!("<p><small>One choice:</small></p><table>{fields}</table>"),
+        }
+    });
+    let shape = match (fields.is_empty(), choices.is_empty()) {
+        (false, _) => format!("{bases}<table>{fields}</table>"),
+        (true, false) => choices,
+        (true, true) => format!("<p><small>{}</small></p>", shape(schema)),
     };
     let description = prose(&schema["description"]);
     format!("<h3 id='type-{name}'>{name}</h3><p>{description}</p>{shape}")
@@ -99,6 +110,7 @@ fn shape(schema: &Value) -> String {
     }
     let kind = joined("enum", " | ", prose)
         .or_else(|| joined("oneOf", " or ", shape))
+        .or_else(|| joined("anyOf", " or ", shape))
         .or_else(|| joined("allOf", " with ", shape))
         .or_else(|| {
             schema

@@ -7,7 +7,8 @@ use axum::body::Body;
 use axum::http::request::Parts;
 use axum::http::{Request, Response};
 use fencepost::Runtime;
-use fencepost_service::{Id, Result, Service};
+use fencepost_service::{Error, Id, Result, Service};
+use serde_json::json;
 use tower_service::Service as _;
 
 use super::{Group, Route};
@@ -37,6 +38,16 @@ impl Scope {
         response
     }
 
+    /// Logs the words of a back end's failure, which can name its address or its user, and gives an
+    /// error that a stranger may see.
+    pub fn hide_cause(&self, error: Error) -> Error {
+        let request_id = &self.request_id;
+        let cause = json!({ "request_id": request_id, "detail": error.detail });
+        self.deployment.log(true, "backend", &cause);
+        let detail = format!("a back end failed; the log has the cause under {request_id}");
+        Error { detail, ..error }
+    }
+
     /// The other end of [`dispatch`](Self::dispatch).
     pub fn take_from(head: &mut Parts) -> Self {
         let scope = head.extensions.remove::<Sendable<Self>>();
@@ -62,7 +73,9 @@ impl Call {
             service.database.close().await;
         }
         let mut reply = reply?;
-        if let (Access::Token, Some(bytes)) = (self.route.access, reply.large_bytes()) {
+        if let (Access::Token | Access::Storefront, Some(bytes)) =
+            (self.route.access, reply.large_bytes())
+        {
             reply.room = Some(match self.route.is_write {
                 // It has taken effect, and cannot be refused now. It keeps the room that it had.
                 true => self.admission.clone(),

@@ -2,6 +2,7 @@
 
 mod call;
 mod schemas;
+pub mod step;
 mod write;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use utoipa::{IntoParams, ToSchema};
 
 pub use self::call::{Call, Scope};
 pub use self::schemas::Schemas;
+use self::write::{Fields, ReadCommand};
 use crate::deployment::Access;
 use crate::http::parse::{self, Nothing};
 use crate::http::{JSON, Reply};
@@ -58,6 +60,12 @@ pub struct Route {
     pub input: Describe,
     /// The schema of a success.
     pub output: Describe,
+    /// The members of a success that release 0.1.0 did not store with its answers.
+    pub replay_may_lack: &'static [&'static str],
+    /// Whether it runs other routes as its steps, and so refuses as any of them does.
+    pub has_steps: bool,
+    /// If it can be a step of a transaction: how that is read.
+    step: Option<ReadCommand>,
     handler: Handler,
 }
 
@@ -116,6 +124,9 @@ impl Route {
             extra_bytes: 0,
             input,
             output,
+            replay_may_lack: &[],
+            has_steps: false,
+            step: None,
             handler,
         }
     }
@@ -157,6 +168,13 @@ impl Route {
         Self { refusals, ..self }
     }
 
+    pub fn replay_may_lack(self, replay_may_lack: &'static [&'static str]) -> Self {
+        Self {
+            replay_may_lack,
+            ..self
+        }
+    }
+
     pub fn parameter(&self) -> Option<&'static str> {
         self.path.split(['{', '}']).nth(1)
     }
@@ -174,7 +192,7 @@ pub struct Query<T>(pub T);
 impl Input for () {
     fn read(call: &Call) -> Result<Self> {
         parse::query::<Nothing>(call.query())?;
-        parse::json::<Nothing>(&call.body).map(drop)
+        Self::from_json(&call.body)
     }
 
     fn describe(_: &mut Schemas) -> Value {
@@ -185,7 +203,7 @@ impl Input for () {
 impl<T: DeserializeOwned + ToSchema + 'static> Input for Body<T> {
     fn read(call: &Call) -> Result<Self> {
         parse::query::<Nothing>(call.query())?;
-        parse::json(&call.body).map(Self)
+        Self::from_json(&call.body)
     }
 
     fn describe(schemas: &mut Schemas) -> Value {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use fencepost_service::Id;
 use serde_json::{Value, json};
 use utoipa::openapi::{RefOr, Schema};
 use utoipa::{IntoParams, ToSchema};
@@ -9,7 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 use crate::http::JSON;
 
 #[derive(Default)]
-pub struct Schemas(BTreeMap<String, RefOr<Schema>>);
+pub struct Schemas(BTreeMap<String, Value>);
 
 impl Schemas {
     /// A reference to the schema of `T`, which is added along with those that it names.
@@ -32,8 +33,39 @@ impl Schemas {
         json!({ "parameters": T::into_params(|| None) })
     }
 
+    /// `query`, with a first parameter that may be repeated for up to `most` identifiers.
+    pub fn with_list(&mut self, mut query: Value, name: &str, most: usize, about: &str) -> Value {
+        let list = json!({ "type": "array", "items": self.refer::<Id>(), "maxItems": most });
+        let parameter =
+            json!({ "name": name, "in": "query", "description": about, "schema": list });
+        if let Some(parameters) = query["parameters"].as_array_mut() {
+            parameters.insert(0, parameter);
+        }
+        query
+    }
+
+    /// Adds a schema that no Rust type has, and gives a reference to it.
+    pub fn define(&mut self, name: &str, schema: Value) -> Value {
+        self.0.insert(name.into(), schema);
+        Self::reference(name)
+    }
+
+    pub fn reference(name: &str) -> Value {
+        json!({ "$ref": format!("#/components/schemas/{name}") })
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.0.get(name)
+    }
+
+    /// The name and a copy of the schema that `reference` points to.
+    pub fn resolve(&self, reference: &Value) -> Option<(String, Value)> {
+        let name = reference["$ref"].as_str()?.rsplit('/').next()?;
+        Some((name.into(), self.0.get(name)?.clone()))
+    }
+
     pub fn into_json(self) -> Value {
-        json!(self.0)
+        Value::Object(self.0.into_iter().collect())
     }
 
     fn add(
@@ -42,16 +74,17 @@ impl Schemas {
         schema: RefOr<Schema>,
         named: Vec<(String, RefOr<Schema>)>,
     ) -> Value {
-        self.0.extend(named);
-        let Some(name) = name else {
-            return json!(schema);
-        };
-        self.0.insert(name.into(), schema);
-        json!({ "$ref": format!("#/components/schemas/{name}") })
+        for (name, schema) in named {
+            self.0.entry(name).or_insert_with(|| json!(schema));
+        }
+        match name {
+            Some(name) => self.define(name, json!(schema)),
+            None => json!(schema),
+        }
     }
 
     fn request_body(&self, name: &str, reference: Value) -> Value {
-        let schema = json!(self.0.get(name));
+        let schema = &self.0[name];
         let required = schema.get("required").is_some() || schema.get("oneOf").is_some();
         let content = json!({ JSON: { "schema": reference } });
         json!({ "requestBody": { "required": required, "content": content } })

@@ -3,34 +3,82 @@
 use std::sync::Arc;
 
 use fencepost_service::{Command, Id, Result, Traced};
+use serde::de::DeserializeOwned;
 use utoipa::ToSchema;
 
-use super::{Call, Input, Route, Schemas};
-use crate::http::{JSON, Reply, parse};
+use super::{Body, Call, Handler, Input, Route, Schemas};
+use crate::http::parse::{self, Nothing};
+use crate::http::{JSON, Reply};
 
 const REPEAT: &str = "For 7 days, a repeat of a write that took effect gets the first answer again \
     and has no second effect.";
 
+/// Makes a write's command of its path and its body. A transaction's step has both in one object.
+pub type ReadCommand = Arc<dyn Fn(ReadId, &str) -> Result<Command> + Send + Sync>;
+type ReadRequest = Box<dyn Fn(&Call) -> Result<Command> + Send + Sync>;
+
+/// Reads the parameter in a write's path.
+pub type ReadId<'a> = &'a dyn Fn() -> Result<Id>;
+
+/// What a write takes besides its path. It cannot be a query, which a step does not have.
+pub trait Fields: Input {
+    fn from_json(json: &str) -> Result<Self>;
+}
+
+impl Fields for () {
+    fn from_json(json: &str) -> Result<Self> {
+        parse::json::<Nothing>(json).map(drop)
+    }
+}
+
+impl<T: DeserializeOwned + ToSchema + 'static> Fields for Body<T> {
+    fn from_json(json: &str) -> Result<Self> {
+        parse::json(json).map(Self)
+    }
+}
+
 impl Route {
-    /// A route that turns its input into a command, whose answer has the shape of `O`.
-    pub fn write<I: Input, O: ToSchema>(
+    /// A route that turns its input into a command, whose answer has the shape of `O`. It is also a
+    /// step of transactions.
+    pub fn write<I: Fields, O: ToSchema>(
         line: &'static str,
         name: &'static str,
-        command: fn(&Call, I) -> Result<Command>,
+        command: fn(ReadId, I) -> Result<Command>,
     ) -> Self {
-        let mut route = Self::assemble(
-            line,
-            name,
-            I::describe,
-            Schemas::refer::<O>,
-            Box::new(move |call| {
-                let command = I::read(&call).and_then(|input| command(&call, input));
-                Box::pin(run(call, command))
-            }),
-        );
+        let step: ReadCommand = Arc::new(move |id, body| command(id, I::from_json(body)?));
+        let mut route = Self::command::<I, O>(line, name, from_request(step.clone()));
+        route.step = Some(step);
+        route
+    }
+
+    /// A write that reads its request itself, and so is no step. `I` only describes it.
+    pub fn command<I: Input, O: ToSchema>(
+        line: &'static str,
+        name: &'static str,
+        read: ReadRequest,
+    ) -> Self {
+        let mut route = Self::assemble(line, name, I::describe, Schemas::refer::<O>, runner(read));
         route.is_write = true;
         route.keyed(REPEAT)
     }
+
+    pub fn not_a_step(self) -> Self {
+        Self { step: None, ..self }
+    }
+}
+
+fn from_request(read: ReadCommand) -> ReadRequest {
+    Box::new(move |call| {
+        parse::query::<Nothing>(call.query())?;
+        read(&|| call.id(), &call.body)
+    })
+}
+
+fn runner(read: ReadRequest) -> Handler {
+    Box::new(move |call| {
+        let command = read(&call);
+        Box::pin(run(call, command))
+    })
 }
 
 async fn run(call: Arc<Call>, command: Result<Command>) -> Result<Reply> {

@@ -1,7 +1,9 @@
-//! The routes of each workload, of the locks and of the health check. `app.rs` has the table of all.
+//! The routes that do not belong to the lab or the reference. `app.rs` has the table of all.
 
+pub mod events;
 pub mod health;
 pub mod locks;
 pub mod orders;
 pub mod reservations;
 pub mod stock;
+pub mod transactions;

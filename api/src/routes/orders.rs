@@ -18,8 +18,29 @@ pub fn routes() -> Vec<Route> {
         })
         .about("Read an account's balance and holdings.")
         .refuses(&[NotFound]),
-        Route::write::<_, Price>("PUT /v1/prices/{symbol}", "setPrice", |call, Body(body)| {
-            Ok(Command::set_price(call.id()?, body))
+        Route::write::<_, Account>(
+            "POST /v1/accounts/{id}/deposit",
+            "deposit",
+            |id, Body(body)| Ok(Command::deposit(id()?, body)),
+        )
+        .about("Add money to an account.")
+        .refuses(&[NotFound]),
+        Route::write::<_, Account>(
+            "POST /v1/accounts/{id}/withdraw",
+            "withdraw",
+            |id, Body(body)| Ok(Command::withdraw(id()?, body)),
+        )
+        .about("Take money out of an account. It takes all that was asked for or none.")
+        .refuses(&[InsufficientFunds, NotFound]),
+        Route::new(
+            "GET /v1/accounts/{id}/entries",
+            "listEntries",
+            async |call, Query(page)| call.service()?.entries(&call.id()?, &page).await,
+        )
+        .about("List the changes of one balance, oldest first. Their deltas sum to it.")
+        .refuses(&[NotFound]),
+        Route::write::<_, Price>("PUT /v1/prices/{symbol}", "setPrice", |id, Body(body)| {
+            Ok(Command::set_price(id()?, body))
         })
         .about("Set the price at which orders are filled."),
         Route::new("GET /v1/prices/{symbol}", "getPrice", async |call, ()| {

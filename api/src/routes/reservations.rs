@@ -31,21 +31,21 @@ pub fn routes() -> Vec<Route> {
         Route::write::<_, Reservation>(
             "POST /v1/reservations/{id}/confirm",
             "confirmReservation",
-            |call, ()| Ok(Command::confirm_reservation(call.id()?)),
+            |id, ()| Ok(Command::confirm_reservation(id()?)),
         )
         .about("Confirm a held reservation. It may be repeated.")
         .refuses(&[NotHeld, NotFound]),
         Route::write::<_, Reservation>(
             "POST /v1/reservations/{id}/cancel",
             "cancelReservation",
-            |call, ()| Ok(Command::cancel_reservation(call.id()?)),
+            |id, ()| Ok(Command::cancel_reservation(id()?)),
         )
         .about("Cancel a held or confirmed reservation. It may be repeated.")
         .refuses(&[NotHeld, NotFound]),
         Route::write::<_, Reservation>(
             "POST /v1/reservations/{id}/move",
             "moveReservation",
-            |call, Body(body)| Ok(Command::move_reservation(call.id()?, body)),
+            |id, Body(body)| Ok(Command::move_reservation(id()?, body)),
         )
         .about("Move it to another time or resource. If refused, it keeps its old slot.")
         .refuses(&[SlotTaken, NotHeld, NotFound]),

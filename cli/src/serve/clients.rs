@@ -80,6 +80,7 @@ impl Clients {
             let caller = Caller {
                 is_loopback: is_loopback(peer, request.headers()),
                 closed: closed.clone(),
+                clients: self.clone(),
             };
             let answer = Box::pin(self.clone().answer(request, caller));
             ToTheEnd::new(answer, &self.tasks).map(Ok::<_, Infallible>)
@@ -117,6 +118,7 @@ impl Clients {
 struct Caller {
     is_loopback: bool,
     closed: CancellationToken,
+    clients: Arc<Clients>,
 }
 
 impl Connection for Caller {
@@ -130,6 +132,10 @@ impl Connection for Caller {
 
     fn closed(&self) -> BoxFuture<'_, ()> {
         Box::pin(self.closed.cancelled())
+    }
+
+    fn stopping(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.clients.stopping.cancelled())
     }
 }
 

@@ -40,3 +40,34 @@ pub async fn limit(response: Response<Body>, connection: CancellationToken) -> R
     });
     Response::from_parts(head, Bytes::from_owner(Unsent { bytes, _sending }).into())
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::StreamExt;
+    use tokio::time::sleep;
+
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    /// Whether a client is cut off if it takes this long to read a reply of this size.
+    async fn is_cut_off(size: usize, reading: Duration) -> bool {
+        let (connection, text) = (CancellationToken::new(), "x".repeat(size));
+        let response = limit(Response::new(text.clone().into()), connection.clone()).await;
+        // Like hyper, this drops the body at once, and keeps the bytes until it has sent the last.
+        let unsent = response.into_body().into_data_stream().next().await;
+        let unsent = unsent.unwrap().unwrap();
+        assert_eq!(unsent, text);
+        sleep(reading).await;
+        drop(unsent);
+        sleep(LONGEST_READ * 2).await;
+        connection.is_cancelled()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_slow_reader_of_a_large_reply_is_cut_off() {
+        assert!(is_cut_off(SMALL_REPLY_BYTES + 1, LONGEST_READ + SECOND).await);
+        assert!(!is_cut_off(SMALL_REPLY_BYTES + 1, LONGEST_READ - SECOND).await);
+        assert!(!is_cut_off(SMALL_REPLY_BYTES, LONGEST_READ + SECOND).await);
+    }
+}
