@@ -7,6 +7,11 @@ pub enum Bug {
     NoVersionGuard,
     RefusalBindsNothing,
     ExpiryUnguarded,
+    EditNotStored,
+    DeletionForgetsVersion,
+    WithdrawalLost,
+    EventSkipped,
+    ExpiryUnannounced,
     NoFenceCheck,
     ReleaseWithoutOwnerCheck,
     RenewalRevives,
@@ -39,10 +44,22 @@ impl Bug {
             Self::ExpiryUnguarded => &[(
                 "held, version, CASE WHEN held > 0 THEN (SELECT expires_at FROM hold_lines AS line  \
                  WHERE line.tenant = stock.tenant AND line.sku = stock.sku \
-                 ORDER BY line.tenant, line.sku, expires_at LIMIT 1) END AS first_expiry,",
+                 ORDER BY line.tenant, line.sku, expires_at LIMIT 1) END AS first_expiry, \
+                 expired, deleted,",
                 "held - (SELECT COALESCE(SUM(quantity), 0) FROM hold_lines
-                 WHERE sku = stock.sku AND expires_at <= clock_ms()), version, NULL,",
+                 WHERE sku = stock.sku AND expires_at <= clock_ms()), version, NULL, 0, deleted,",
             )],
+            Self::EditNotStored => &[("items = excluded.items", "items = holds.items")],
+            Self::DeletionForgetsVersion => &[(
+                "sku, on_hand, held, version, CASE",
+                "sku, on_hand, held, IIF(deleted, 0, version), CASE",
+            )],
+            Self::WithdrawalLost => &[(
+                "balance = excluded.balance",
+                "balance = MAX(accounts.balance + 0, excluded.balance + 0)",
+            )],
+            Self::EventSkipped => &[("AND last_id > ?", "AND last_id > ? + 1")],
+            Self::ExpiryUnannounced => &[("AND status = 'held' AND expires_at <=", "AND 1 <= 0 *")],
             Self::NoFenceCheck => &[(
                 "(SELECT CASE WHEN COUNT(*) =",
                 "(SELECT CASE WHEN true OR COUNT(*) =",

@@ -21,7 +21,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 pub use bugs::Bug;
 pub use campaign::Campaign;
 pub use counts::{Branch, Counts, Fault};
-pub use scenario::{Scenario, Subject};
+pub use scenario::{Scenario, Subject, Trade};
 pub use violation::{Broken, Violation};
 use world::World;
 

@@ -17,6 +17,12 @@ const STORES: [LockStore; 6] = [
     LockStore::SqlLease,
 ];
 
+/// Stock comes most often, since it has the most paths.
+const TRADES: [Trade; 7] = {
+    use Trade::*;
+    [Sales, Sales, Carts, Carts, Rooms, Money, Checkout]
+};
+
 /// The faults that strike single messages and requests.
 const MISHAPS: [Fault; 9] = [
     RequestDropped,
@@ -41,10 +47,24 @@ pub enum Subject {
     Shop(Strategy),
 }
 
+/// What the customers of a shop mostly come for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trade {
+    Sales,
+    Carts,
+    Rooms,
+    Money,
+    /// Transactions across all of those.
+    Checkout,
+}
+
 /// The setting of one run.
 #[derive(Clone, Debug)]
 pub struct Scenario {
     pub subject: Subject,
+    pub trade: Trade,
+    /// Whether a shop is on PostgreSQL, though its strategy would run on D1.
+    pub prefers_postgres: bool,
     /// How many client processes there are.
     pub instances: usize,
     pub lease_ms: u64,
@@ -93,6 +113,8 @@ impl Scenario {
             bug: None,
             keeps_log: false,
             entropy: rng.u64(..),
+            trade: rng.choice(TRADES).unwrap(),
+            prefers_postgres: rng.u8(..4) == 0,
         };
         // A write under sql-lease renews one key and asks for the next on one connection, in two
         // round trips each. A lease that is shorter than those cannot be kept.

@@ -13,10 +13,13 @@ pub enum Broken {
     LostUpdate,
     /// Stock was oversold, a slot double-booked, or an account overdrawn.
     Oversold,
-    /// An acknowledged write is missing, one was applied twice, or a refused one was applied.
+    /// An acknowledged write is missing, one was applied twice, a refused one was applied, or a
+    /// transaction was applied in part.
     NotExactlyOnce,
     /// An answer or a refusal that the database never bore out.
     FalseAnswer,
+    /// The feed lacks an event, repeats one or has one out of order, or its copy is not the state.
+    FeedAstray,
     /// A caller got the database's deadlock error.
     Deadlock,
     /// With no fault injected, a call failed, a lease was lost or a locked commit was refused.

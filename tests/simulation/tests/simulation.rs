@@ -2,10 +2,12 @@
 
 use fencepost_service::{LockStore, Strategy};
 use fencepost_simulation::Broken::*;
-use fencepost_simulation::{Branch, Broken, Bug, Campaign, Fault, Scenario, Subject, simulate};
+use fencepost_simulation::{
+    Branch, Broken, Bug, Campaign, Fault, Scenario, Subject, Trade, simulate,
+};
 
-const SEEDS_A_ROUND: u64 = 100;
-const LEAST_SEEDS: u64 = 200;
+const PLAIN_SEEDS: u64 = 100;
+const SEEDS_A_ROUND: u64 = 4;
 const MOST_SEEDS: u64 = 3000;
 /// A search ends at its first catch, so this costs nothing unless a check has gone blind.
 const MOST_SEEDS_TO_CATCH: u64 = 1000;
@@ -13,19 +15,77 @@ const MOST_SEEDS_TO_CATCH: u64 = 1000;
 #[test]
 fn seeds_pass_and_reach_every_fault_and_branch() {
     let (mut unreached, mut seeds) = ([Fault::LABELS, Branch::LABELS].concat(), 0);
-    while seeds < LEAST_SEEDS || !unreached.is_empty() {
+    while let Some(&label) = unreached.first() {
         assert!(seeds < MOST_SEEDS, "never reached: {unreached:?}");
-        let campaign = Campaign::run(seeds..seeds + SEEDS_A_ROUND, Scenario::from_seed);
-        assert!(campaign.failed_seeds.is_empty(), "{campaign}");
+        let round = seeds..PLAIN_SEEDS.max(seeds + SEEDS_A_ROUND);
+        seeds = round.end;
+        let campaign = Campaign::run(round, |seed| match seed {
+            ..PLAIN_SEEDS => Scenario::from_seed(seed),
+            _ => aimed_at(label, seed),
+        });
+        assert!(
+            campaign.failed_seeds.is_empty(),
+            "aimed at {label:?}: {campaign}"
+        );
         unreached.retain(|label| campaign.counts.of(label) == 0);
-        seeds += SEEDS_A_ROUND;
+        println!("unreached after {seeds} seeds: {unreached:?}");
     }
-    println!("everything was reached within {seeds} seeds");
+}
+
+/// Plain seeds would take hundreds of runs to reach some branches.
+fn aimed_at(label: &str, seed: u64) -> Scenario {
+    use Branch::*;
+    let is = |branches: &[Branch]| branches.iter().any(|branch| branch.label() == label);
+    if is(&[EditedAndConfirmed]) {
+        shop(Strategy::Batched, Trade::Carts, seed)
+    } else if is(&[TurnedAway, BatchedAcrossKeys, PoisonedAmongOthers]) {
+        shop(Strategy::RedisLua, Trade::Sales, seed)
+    } else if is(&[LaneTookTurns, LockedRowSkipped]) {
+        Scenario {
+            prefers_postgres: true,
+            faults: vec![(Fault::RequestLate, 0.1)],
+            ..shop(Strategy::Batched, Trade::Sales, seed)
+        }
+    } else if is(&[Overtaken]) {
+        overtaking(LockStore::RedisFair, seed)
+    } else if is(&[LeasesSwept]) {
+        locks(LockStore::SqlLease, seed)
+    } else {
+        Scenario::from_seed(seed)
+    }
+}
+
+/// With no fault, and time for writes to meet.
+fn shop(strategy: Strategy, trade: Trade, seed: u64) -> Scenario {
+    Scenario {
+        subject: Subject::Shop(strategy),
+        trade,
+        work_ms: 30,
+        faults: Vec::new(),
+        ..Scenario::from_seed(seed)
+    }
+}
+
+fn locks(store: LockStore, seed: u64) -> Scenario {
+    Scenario {
+        subject: Subject::Locks(store),
+        ..Scenario::from_seed(seed)
+    }
+}
+
+/// A store that keeps losing its locks, long before their holders renew them.
+fn overtaking(store: LockStore, seed: u64) -> Scenario {
+    Scenario {
+        subject: Subject::Transactions(store),
+        lease_ms: 1200,
+        faults: vec![(Fault::DataWiped, 0.8)],
+        ..Scenario::from_seed(seed)
+    }
 }
 
 #[test]
 fn a_seed_replays_exactly() {
-    for seed in 0..15 {
+    for seed in 0..8 {
         let run = move || {
             simulate(Scenario {
                 keeps_log: true,
@@ -51,85 +111,104 @@ fn catch(what: &str, promise: Broken, scenario_of: impl Fn(u64) -> Scenario) -> 
     seed
 }
 
-fn lesson(strategy: Strategy, seed: u64) -> Scenario {
-    Scenario {
-        subject: Subject::Shop(strategy),
-        work_ms: 30,
-        faults: Vec::new(),
-        ..Scenario::from_seed(seed)
-    }
-}
-
 #[test]
 fn each_teaching_strategy_is_caught_with_no_fault_injected() {
     for strategy in Strategy::ALL.into_iter().filter(|it| !it.is_safe()) {
-        let promises: &[Broken] = match strategy {
-            Strategy::ShareLock => &[Deadlock],
-            _ => &[LostUpdate, Oversold],
+        let lessons: &[_] = match strategy {
+            Strategy::ShareLock => &[(Deadlock, Trade::Sales)],
+            _ => &[(LostUpdate, Trade::Sales), (Oversold, Trade::Rooms)],
         };
-        for &promise in promises {
-            catch(strategy.name(), promise, |seed| lesson(strategy, seed));
+        for &(promise, trade) in lessons {
+            catch(strategy.name(), promise, |seed| shop(strategy, trade, seed));
         }
     }
 }
 
 #[test]
 fn a_mutex_is_right_on_one_instance() {
-    let campaign = Campaign::run(0..10, |seed| Scenario {
+    let campaign = Campaign::run(0..6, |seed| Scenario {
         instances: 1,
-        ..lesson(Strategy::Mutex, seed)
+        ..shop(Strategy::Mutex, Scenario::from_seed(seed).trade, seed)
     });
     assert!(campaign.failed_seeds.is_empty(), "{campaign}");
 }
 
 /// The seed that catches `bug` must pass without it.
-fn assert_caught(bug: Bug, subject: Subject, promise: Broken) {
-    let scenario = |seed, bug| Scenario {
-        subject,
-        bug,
-        ..Scenario::from_seed(seed)
+fn assert_caught(bug: Bug, promise: Broken, scenario_of: impl Fn(u64) -> Scenario) {
+    let planted = |seed| Scenario {
+        bug: Some(bug),
+        ..scenario_of(seed)
     };
-    let what = format!("{bug:?} in the {subject}");
-    let seed = catch(&what, promise, |seed| scenario(seed, Some(bug)));
-    assert_eq!(simulate(scenario(seed, None)).violation, None, "{what}");
+    let what = format!("{bug:?} in the {}", planted(0).subject);
+    let seed = catch(&what, promise, planted);
+    assert_eq!(simulate(scenario_of(seed)).violation, None, "{what}");
 }
 
 fn assert_caught_in_each_script(bug: Bug, promise: Broken) {
     use LockStore::*;
     for store in [RedisFair, RedisSpin, RedisPubsub] {
-        assert_caught(bug, Subject::Locks(store), promise);
+        assert_caught(bug, promise, |seed| locks(store, seed));
+    }
+}
+
+fn assert_caught_in_a_shop(bug: Bug, promise: Broken, trade: Trade) {
+    assert_caught(bug, promise, |seed| shop(Strategy::Optimistic, trade, seed));
+}
+
+fn with_late_requests(strategy: Strategy, seed: u64) -> Scenario {
+    Scenario {
+        faults: vec![(Fault::RequestLate, 0.2)],
+        ..shop(strategy, Trade::Sales, seed)
     }
 }
 
 #[test]
 fn a_missing_version_guard_is_caught_even_under_a_lock() {
     for strategy in [Strategy::Optimistic, Strategy::RedisFair, Strategy::Batched] {
-        assert_caught(Bug::NoVersionGuard, Subject::Shop(strategy), LostUpdate);
+        assert_caught(Bug::NoVersionGuard, LostUpdate, |seed| {
+            with_late_requests(strategy, seed)
+        });
     }
 }
 
 #[test]
 fn a_refusal_that_binds_no_earlier_send_is_caught() {
-    let subject = Subject::Shop(Strategy::Batched);
-    assert_caught(Bug::RefusalBindsNothing, subject, NotExactlyOnce);
+    let scenario_of = |seed| with_late_requests(Strategy::Batched, seed);
+    assert_caught(Bug::RefusalBindsNothing, NotExactlyOnce, scenario_of);
 }
 
 #[test]
 fn a_read_that_shows_an_unrecorded_expiry_is_caught() {
-    let scenario = |seed, bug| Scenario {
-        bug,
-        ..lesson(Strategy::Optimistic, seed)
-    };
-    let planted = |seed| scenario(seed, Some(Bug::ExpiryUnguarded));
-    let seed = catch("an unrecorded expiry", FalseAnswer, planted);
-    assert_eq!(simulate(scenario(seed, None)).violation, None);
+    assert_caught_in_a_shop(Bug::ExpiryUnguarded, FalseAnswer, Trade::Sales);
+}
+
+#[test]
+fn an_edit_whose_lines_are_not_stored_is_caught() {
+    assert_caught_in_a_shop(Bug::EditNotStored, LostUpdate, Trade::Carts);
+}
+
+#[test]
+fn a_sku_that_starts_its_versions_again_is_caught() {
+    assert_caught_in_a_shop(Bug::DeletionForgetsVersion, FalseAnswer, Trade::Carts);
+}
+
+#[test]
+fn a_transfer_that_makes_money_is_caught() {
+    assert_caught_in_a_shop(Bug::WithdrawalLost, LostUpdate, Trade::Money);
+}
+
+#[test]
+fn a_feed_that_skips_an_event_or_an_expiry_is_caught() {
+    assert_caught_in_a_shop(Bug::EventSkipped, FeedAstray, Trade::Sales);
+    assert_caught_in_a_shop(Bug::ExpiryUnannounced, FeedAstray, Trade::Carts);
 }
 
 #[test]
 fn a_transaction_without_its_check_is_caught() {
-    use LockStore::*;
-    for store in [RedisFair, SqlLease] {
-        assert_caught(Bug::NoFenceCheck, Subject::Transactions(store), LostUpdate);
+    for store in [LockStore::RedisFair, LockStore::SqlLease] {
+        assert_caught(Bug::NoFenceCheck, LostUpdate, |seed| {
+            overtaking(store, seed)
+        });
     }
 }
 

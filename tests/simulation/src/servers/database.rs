@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use fencepost::platform::BoxFuture;
 use fencepost::sql::{Dialect, Rows, Sql, SqlError, SqlErrorKind, Statement};
 
-use super::{Server, sqlite};
+use super::{Server, batches, sqlite};
 use crate::world::{Host, Link, Process};
 use crate::{Branch, Subject};
 
@@ -52,17 +52,7 @@ impl DatabaseServer {
         let is_shop = matches!(world.scenario.subject, Subject::Shop(_));
         let is_stale = is_shop && refusal == Some(SqlErrorKind::NotNull);
         world.reach_if(is_stale, Branch::StaleCommit);
-        let movements = statements
-            .iter()
-            .filter(|it| it.sql.starts_with("INSERT INTO movements"));
-        for params in movements.map(|it| format!("{:?}", it.params)) {
-            let is_across = ["cup", "tea", "decrease"]
-                .iter()
-                .all(|it| params.contains(it));
-            world.reach_if(is_across && refusal.is_none(), Branch::BatchedAcrossKeys);
-            let is_among = params.contains("poison") && params.contains("],[");
-            world.reach_if(is_among, Branch::PoisonedAmongOthers);
-        }
+        batches::note_commit(world, statements, refusal.is_none());
         outcome
     }
 }

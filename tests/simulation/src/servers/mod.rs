@@ -1,6 +1,7 @@
 //! What lies beyond the sockets. The production Lua runs in Lua 5.1, the production SQL in SQLite,
 //! and the production lock table and lanes as themselves. The rest of each server is a model.
 
+mod batches;
 mod database;
 mod objects;
 mod postgres;

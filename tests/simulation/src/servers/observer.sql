@@ -14,3 +14,15 @@ END;
 CREATE TRIGGER poisoned BEFORE INSERT ON movements WHEN new.reference = 'poison' BEGIN
   SELECT RAISE(ABORT, 'the write is poisoned');
 END;
+
+-- The units of each SKU in each hold.
+CREATE VIEW carts AS
+SELECT holds.id, status, expires_at, value ->> 'sku' AS sku, SUM(value ->> 'quantity') AS quantity
+FROM holds, json_each(items) GROUP BY holds.id, sku;
+
+-- All that moved a balance or a holding.
+CREATE VIEW account_ledger AS
+SELECT account, ordinal, delta + 0 AS delta, 0 AS units FROM entries
+UNION ALL
+SELECT account, ordinal, IIF(side = 'buy', -cost, cost + 0), IIF(side = 'buy', quantity + 0, -quantity)
+FROM orders;

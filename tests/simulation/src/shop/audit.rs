@@ -1,19 +1,20 @@
 //! Once everything has come to rest, holds the database to itself and to what customers were told.
 
+use std::collections::BTreeMap;
+
 use fencepost::platform::lock;
 use fencepost::sql::Statement;
-use serde_json::json;
 
+use super::books::{INVARIANTS, MARKS};
 use super::history::{Fate, History};
-use super::trades::Trade;
 use crate::servers::DatabaseServer;
 use crate::world::World;
 use crate::{Branch, Broken};
 
-pub fn audit(world: &World, database: &DatabaseServer, trade: &Trade, history: &History) {
-    for (broken, promise, breaches) in trade.invariants {
-        if let Some(row) = database.query(Statement::read(*breaches)).first() {
-            world.fail(*broken, format!("not so that {promise}: {row:?}"));
+pub fn audit(world: &World, database: &DatabaseServer, history: &History) {
+    for (broken, promise, breaches) in INVARIANTS {
+        if let Some(row) = database.query(Statement::read(breaches)).first() {
+            world.fail(broken, format!("not so that {promise}: {row:?}"));
         }
     }
     let audit = Audit {
@@ -21,10 +22,8 @@ pub fn audit(world: &World, database: &DatabaseServer, trade: &Trade, history: &
         database,
         history,
     };
-    audit.writes(trade.serials);
-    audit.statuses();
+    audit.writes();
     audit.levels();
-    audit.readings();
     audit.sold_outs();
 }
 
@@ -35,29 +34,33 @@ struct Audit<'a> {
 }
 
 impl Audit<'_> {
-    fn writes(&self, serials: &str) {
-        let rows = self.database.query(Statement::read(serials));
-        for (serial, fate) in lock(&self.history.fates).iter().enumerate() {
-            let marks = rows.iter().filter(|row| row.int(0) == Ok(serial as i64));
-            match (fate, marks.count()) {
-                (Some(Fate::Applied), 1) | (None | Some(Fate::NotApplied | Fate::Unknown), 0) => {}
-                (Some(Fate::Unknown), 1) => self.world.reach(Branch::AppliedUnacknowledged),
-                (fate, times) => {
-                    let detail = format!("write {serial} ended {fate:?}, and has {times} rows");
-                    self.world.fail(Broken::NotExactlyOnce, detail);
-                }
+    fn writes(&self) {
+        let (rows, writes) = (
+            self.database.query(Statement::read(MARKS)),
+            lock(&self.history.writes),
+        );
+        let times = |mark: &str| rows.iter().filter(|row| row.text(0) == Ok(mark)).count();
+        let mut fates = BTreeMap::<&str, Vec<Fate>>::new();
+        for (marks, fate) in writes.iter() {
+            marks
+                .iter()
+                .for_each(|mark| fates.entry(mark).or_default().push(*fate));
+            // Several writes can leave any other mark, but only this one its serial numbers.
+            let serials = marks.iter().filter(|mark| mark.parse::<usize>().is_ok());
+            let found = Vec::from_iter(serials.map(|mark| times(mark)));
+            if found.contains(&0) && found.contains(&1) {
+                let detail = format!("the steps {marks:?} were applied in part");
+                self.world.fail(Broken::NotExactlyOnce, detail);
             }
         }
-    }
-
-    /// A status that is final stays. Only a confirmed reservation can still be cancelled.
-    fn statuses(&self) {
-        let select = "SELECT 1 FROM holds WHERE id = ?1 AND ?2 IN (status, 'held')
-            UNION ALL SELECT 1 FROM reservations WHERE id = ?1
-            AND (?2 IN (status, 'held') OR (?2, status) = ('confirmed', 'cancelled'))";
-        for (id, told) in lock(&self.history.statuses).iter() {
-            let bears_out = Statement::read(select).bind(id.as_str()).bind(*told);
-            self.expect(bears_out, || format!("{id} was said to be {}", json!(told)));
+        for (mark, fates) in fates {
+            let count = |fate| fates.iter().filter(|it| **it == fate).count();
+            let (least, times) = (count(Fate::Applied), times(mark));
+            if !(least..=least + count(Fate::Unknown)).contains(&times) {
+                let detail = format!("the writes of \"{mark}\" ended {fates:?}, and left {times}");
+                self.world.fail(Broken::NotExactlyOnce, detail);
+            }
+            (self.world).reach_if(times > least, Branch::AppliedUnacknowledged);
         }
     }
 
@@ -65,7 +68,7 @@ impl Audit<'_> {
     fn levels(&self) {
         let select = "SELECT 1 FROM (SELECT SUM(delta) AS total FROM movements
             WHERE sku = ? AND version <= ?) WHERE total = ?";
-        for stock in lock(&self.history.answers).iter() {
+        for stock in lock(&self.history.objects).iter() {
             if let Some(on_hand) = stock["on_hand"].as_i64() {
                 let bears_out = Statement::read(select)
                     .bind(stock["sku"].as_str())
@@ -73,20 +76,6 @@ impl Audit<'_> {
                     .bind(on_hand);
                 self.expect(bears_out, || format!("a customer was told {stock}"));
             }
-        }
-    }
-
-    /// A hold that was confirmed after a read was counted as held by it.
-    fn readings(&self) {
-        let select = "SELECT 1 FROM (SELECT TOTAL(-delta) AS units FROM movements WHERE sku = ?
-            AND version > ? AND hold IN (SELECT value FROM json_each(?))) WHERE units <= ?";
-        for (stock, holds) in lock(&self.history.readings).iter() {
-            let bears_out = Statement::read(select)
-                .bind(&stock.sku)
-                .bind(stock.version)
-                .bind(json!(holds).to_string())
-                .bind(stock.held);
-            self.expect(bears_out, || format!("a read gave {stock:?}"));
         }
     }
 

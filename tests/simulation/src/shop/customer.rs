@@ -7,14 +7,13 @@ use fencepost_service::{
     Answer, Code, Command, Error, Id, Result, Settings, Status, Step, Strategy, Trace,
 };
 use futures_util::future::join_all;
-use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::history::{Fate, History, SoldOut};
+use super::history::{Fate, History, Known, SoldOut};
 use super::instance::Instance;
-use super::trades::{Errand, Trade};
+use super::trades::{self, Errand, Wishes, Write};
 use crate::world::World;
-use crate::{Branch, Broken};
+use crate::{Branch, Broken, Trade};
 
 const WAVE_US: u64 = 600_000;
 const WAVE_SPREAD_US: u64 = 30_000;
@@ -27,7 +26,6 @@ const MOST_SENDS: usize = 3;
 pub struct Customer {
     pub instance: Arc<Instance>,
     pub settings: Settings,
-    pub trade: &'static Trade,
     pub history: Arc<History>,
 }
 
@@ -52,7 +50,7 @@ impl Customer {
     /// Once the faults have stopped, a write gets a verdict.
     pub fn probe(self) -> impl Future<Output = Option<()>> {
         self.instance.process.clone().start(async move {
-            if let Err(error) = self.create(self.history.next_serial()).await
+            if let Err(error) = self.write(self.wishes().fresh()).await
                 && error.code.status() >= 500
             {
                 let detail = format!("after the storm, a write failed: {error}");
@@ -65,19 +63,40 @@ impl Customer {
         &self.instance.process.host.world
     }
 
+    fn wishes(&self) -> Wishes<'_> {
+        Wishes {
+            world: self.world(),
+            history: &self.history,
+        }
+    }
+
     async fn run_errand(&self) {
-        let (world, known) = (self.world(), self.history.known_ids());
+        let (world, wishes) = (self.world(), self.wishes());
+        let known = lock(&self.history.known).clone();
         if !known.is_empty() && world.one_in(2) {
-            return self.follow_up(world.pick(&known).clone()).await;
+            return self.follow_up(world.pick(&known)).await;
         }
-        if let Some(poisoned) = self.trade.poisoned.filter(|_| world.one_in(6)) {
-            return self.poison(poisoned()).await;
+        if world.scenario.trade == Trade::Sales && world.one_in(6) {
+            return self.poison(trades::poisoned()).await;
         }
-        let answer = self.create(self.history.next_serial()).await;
-        let made: Value = answer.map_or(Value::Null, |it| serde_json::from_str(&it.body).unwrap());
-        if made["status"] == "held" && world.one_in(2) {
-            let id = Id::deserialize(&made["id"]).unwrap();
-            join_all([&id; 4].map(|id| self.follow_up_at_expiry(id.clone()))).await;
+        let write = wishes.fresh();
+        let again = write.clone();
+        let made: Value = match self.write(write).await {
+            Ok(answer) => serde_json::from_str(&answer.body).unwrap(),
+            // A buyer who is told "sold out" tries again.
+            Err(error) if error.available.is_some() => return drop(self.write(again).await),
+            Err(_) => return,
+        };
+        match Known::of(&made).filter(|_| made["status"] == "held") {
+            // The first to reach a lane keeps it busy, and the others share its next batch.
+            Some(Known::Hold(id)) if world.scenario.trade == Trade::Carts && world.one_in(2) => {
+                let writes = [wishes.edit(&id), wishes.edit(&id), wishes.confirm(&id)];
+                join_all(writes.map(|write| self.write(write))).await;
+            }
+            Some(known) if world.one_in(2) => {
+                join_all([&known; 4].map(|known| self.follow_up_at_expiry(known))).await;
+            }
+            _ => {}
         }
     }
 
@@ -94,39 +113,36 @@ impl Customer {
     }
 
     /// The waves alone seldom put a confirm and a read on either side of a hold's last moment.
-    async fn follow_up_at_expiry(&self, id: Id) {
+    async fn follow_up_at_expiry(&self, known: &Known) {
         let world = self.world();
         let write_us = self.settings.work_ms * 1000 + 2 * world.scenario.latency_us;
         let early_us = world.between(0..=2 * write_us).min(HOLD_US);
         world.sleep_us(HOLD_US - early_us).await;
-        self.follow_up(id).await;
+        self.follow_up(known).await;
     }
 
-    async fn follow_up(&self, id: Id) {
-        let (world, known) = (self.world(), self.history.known_ids());
-        let service = self.instance.service(self.settings);
-        let status = match (self.trade.follow_up)(world, id.clone()) {
-            Errand::ReadHold => service.hold(&id).await.ok().map(|it| it.status),
-            Errand::ReadStock(sku) => {
-                let reading = service.stock(&sku).await.ok();
-                lock(&self.history.readings).extend(reading.map(|stock| (stock, known)));
-                None
-            }
-            Errand::ReadReservation => service.reservation(&id).await.ok().map(|it| it.status),
-            Errand::Write(command) => {
-                let (result, _) = self.insist(command, self.history.next_serial()).await;
-                result.err().and_then(|error| error.current_status)
+    async fn follow_up(&self, known: &Known) {
+        let (service, id) = (self.instance.service(self.settings), known.id());
+        let read = match self.wishes().follow_up(known) {
+            Errand::ReadHold => service.hold(id).await.map(|it| json!(it)),
+            Errand::ReadStock(sku) => service.stock(&sku).await.map(|it| json!(it)),
+            Errand::ReadReservation => service.reservation(id).await.map(|it| json!(it)),
+            Errand::Write(write) => {
+                // A later step may be told of what an earlier one did, which is then undone.
+                let refusal = self.write(write).await.err();
+                let refusal = refusal.filter(|error| error.step.unwrap_or(0) == 0);
+                let status = refusal.and_then(|error| error.current_status);
+                (self.world()).reach_if(status == Some(Status::Expired), Branch::Expired);
+                return lock(&self.history.statuses).extend(status.map(|it| (id.clone(), it)));
             }
         };
-        world.reach_if(status == Some(Status::Expired), Branch::Expired);
-        lock(&self.history.statuses).extend(status.map(|status| (id, status)));
+        lock(&self.history.objects).extend(read);
     }
 
-    async fn create(&self, serial: usize) -> Result<Answer> {
-        lock(&self.history.fates)[serial] = Some(Fate::Unknown);
-        let command = (self.trade.create)(self.world(), serial);
-        let (result, fate) = self.insist(command, serial).await;
-        lock(&self.history.fates)[serial] = Some(fate);
+    async fn write(&self, write: Write) -> Result<Answer> {
+        let serial = self.history.begin(write.marks);
+        let (result, fate) = self.insist(write.command, serial).await;
+        lock(&self.history.writes)[serial].1 = fate;
         result
     }
 
@@ -212,12 +228,11 @@ impl Customer {
         self.world().reach(Branch::Applied);
         self.world().reach_if(answer.replayed, Branch::Replayed);
         let body: Value = serde_json::from_str(&answer.body).unwrap();
-        let (id, status) = (
-            Id::deserialize(&body["id"]),
-            Status::deserialize(&body["status"]),
-        );
-        lock(&self.history.statuses).extend(id.ok().zip(status.ok()));
-        lock(&self.history.answers).push(body);
+        let steps = body["results"].as_array().cloned();
+        self.world().reach_if(steps.is_some(), Branch::StepsApplied);
+        let objects = steps.unwrap_or(vec![body]);
+        lock(&self.history.known).extend(objects.iter().filter_map(Known::of));
+        lock(&self.history.objects).extend(objects);
     }
 
     fn note_error(&self, error: &Error, trace: &Trace, from_us: u64) {
@@ -232,6 +247,11 @@ impl Customer {
         }
         if error.code.status() >= 500 && world.scenario.is_faultless() {
             world.fail(Broken::NeedlessFailure, error.to_string());
+        }
+        world.reach_if(error.code == Code::InUse, Branch::InUse);
+        // What a later step found was never stored.
+        if error.step > Some(0) {
+            return world.reach(Branch::StepsUndone);
         }
         let Some(available) = error.available else {
             return;

@@ -1,22 +1,28 @@
 //! What customers asked for and were told.
 
+use std::collections::BTreeSet;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use fencepost::platform::lock;
-use fencepost_service::{Id, Status, Stock};
+use fencepost_service::{Id, Status};
 use serde_json::Value;
 
 #[derive(Default)]
 pub struct History {
-    /// By serial number, each write that leaves a row bearing that number.
-    pub fates: Mutex<Vec<Option<Fate>>>,
-    /// The body of each answer.
-    pub answers: Mutex<Vec<Value>>,
-    /// Each status that a hold or a reservation was said to have.
+    serials: AtomicUsize,
+    /// The marks of each write that was sent.
+    pub writes: Mutex<Vec<(Vec<String>, Fate)>>,
+    /// Each object that was in an answer, or was read.
+    pub objects: Mutex<Vec<Value>>,
+    /// Each status that a refusal gave a hold or a reservation.
     pub statuses: Mutex<Vec<(Id, Status)>>,
-    /// Each stock that was read, with the holds that were known to exist before.
-    pub readings: Mutex<Vec<(Stock, Vec<Id>)>>,
+    pub known: Mutex<Vec<Known>>,
+    /// The holds that were sent a confirm with `if_available`.
+    pub late_confirms: Mutex<BTreeSet<String>>,
     pub sold_outs: Mutex<Vec<SoldOut>>,
+    /// What the follower has stored. It outlives a crash.
+    pub pages: Mutex<Vec<Page>>,
 }
 
 /// What a customer may conclude about a write.
@@ -27,6 +33,13 @@ pub enum Fate {
     Unknown,
 }
 
+/// Something that a customer has heard of.
+#[derive(Clone)]
+pub enum Known {
+    Hold(Id),
+    Reservation(Id),
+}
+
 /// A refusal to sell, which has to have been true at some moment of its request.
 pub struct SoldOut {
     pub sku: Id,
@@ -35,16 +48,43 @@ pub struct SoldOut {
     pub until_us: u64,
 }
 
+pub struct Page {
+    /// As the API would send them.
+    pub events: Vec<Value>,
+    pub next: String,
+    /// The database's clock when it was asked for.
+    pub asked_ms: i64,
+}
+
 impl History {
     pub fn next_serial(&self) -> usize {
-        let mut fates = lock(&self.fates);
-        fates.push(None);
-        fates.len() - 1
+        self.serials.fetch_add(1, Relaxed)
     }
 
-    /// The holds or reservations that anyone has heard of.
-    pub fn known_ids(&self) -> Vec<Id> {
-        let statuses = lock(&self.statuses);
-        statuses.iter().map(|(id, _)| id.clone()).collect()
+    /// Notes a write that is about to be sent, and gives its place.
+    pub fn begin(&self, marks: Vec<String>) -> usize {
+        let mut writes = lock(&self.writes);
+        writes.push((marks, Fate::Unknown));
+        writes.len() - 1
+    }
+
+    pub fn allow_late_confirm(&self, hold: &Id) {
+        lock(&self.late_confirms).insert(hold.to_string());
+    }
+}
+
+impl Known {
+    pub fn of(object: &Value) -> Option<Self> {
+        let id = Id::parse("id", object["id"].as_str()?).ok()?;
+        match (object.get("lines"), object.get("resource")) {
+            (Some(_), _) => Some(Self::Hold(id)),
+            (_, Some(_)) => Some(Self::Reservation(id)),
+            _ => None,
+        }
+    }
+
+    pub fn id(&self) -> &Id {
+        let (Self::Hold(id) | Self::Reservation(id)) = self;
+        id
     }
 }

@@ -40,6 +40,11 @@ impl Instance {
             lanes: self.cluster.lanes,
         }
     }
+
+    /// The database's clock, for the checks alone.
+    pub fn database_ms(&self) -> i64 {
+        self.cluster.database.host().clock_us() as i64 / 1000
+    }
 }
 
 impl Stores for Instance {

@@ -1,7 +1,11 @@
-//! The command pipeline under one strategy: customers of one trade, and an audit of the books.
+//! The command pipeline under one strategy: customers of one trade, and a follower of the feed, and an
+//! audit of the books.
 
 mod audit;
+mod books;
 mod customer;
+mod feed;
+mod follower;
 mod history;
 mod instance;
 mod trades;
@@ -9,12 +13,12 @@ mod trades;
 use std::sync::Arc;
 
 use fencepost_service::{Settings, Strategy};
-use futures_util::future::join_all;
+use futures_util::future::{OptionFuture, join, join_all};
 
 use self::customer::Customer;
+use self::follower::Follower;
 use self::history::History;
 use self::instance::Instance;
-use self::trades::{TRADES, Trade};
 use crate::nemesis;
 use crate::servers::Cluster;
 use crate::world::{Host, World};
@@ -22,8 +26,11 @@ use crate::world::{Host, World};
 const CUSTOMERS_AN_INSTANCE: usize = 2;
 
 pub fn simulate(world: &Arc<World>, strategy: Strategy) {
-    let cluster = Cluster::new(world, strategy.needs().server || world.one_in(4));
-    let (trade, history) = (*world.pick(&TRADES), Arc::new(History::default()));
+    let cluster = Cluster::new(
+        world,
+        strategy.needs().server || world.scenario.prefers_postgres,
+    );
+    let history = Arc::new(History::default());
     let settings = Settings {
         strategy,
         work_ms: world.scenario.work_ms,
@@ -31,42 +38,61 @@ pub fn simulate(world: &Arc<World>, strategy: Strategy) {
         lease_ms: (!world.scenario.is_faultless()).then_some(world.scenario.lease_ms),
         ..Settings::default()
     };
-    world.run(do_business(
-        cluster.clone(),
-        settings,
-        trade,
-        history.clone(),
-    ));
-    audit::audit(world, &cluster.database, trade, &history);
+    world.run(do_business(cluster.clone(), settings, history.clone()));
+    audit::audit(world, &cluster.database, &history);
+    if world.has_failed() {
+        return;
+    }
+    let follower = Follower {
+        instance: owner(&cluster),
+        settings: owners_settings(),
+        history: history.clone(),
+    };
+    world.run(follower.catch_up());
+    feed::audit(world, &cluster.database, &history);
 }
 
-async fn do_business(
-    cluster: Arc<Cluster>,
-    settings: Settings,
-    trade: &'static Trade,
-    history: Arc<History>,
-) {
-    let (world, hosts) = (&cluster.world, cluster.client_hosts());
-    let owner = Instance::new(&cluster, Host::sheltered(world).process(false));
-    let owner = owner.service(Settings {
+/// An instance that no fault strikes.
+fn owner(cluster: &Arc<Cluster>) -> Arc<Instance> {
+    Instance::new(cluster, Host::sheltered(&cluster.world).process(false))
+}
+
+fn owners_settings() -> Settings {
+    Settings {
         strategy: Strategy::Optimistic,
         ..Settings::default()
-    });
-    for command in (trade.opening)() {
-        owner.write(command, None).await.result.unwrap();
     }
+}
+
+async fn do_business(cluster: Arc<Cluster>, settings: Settings, history: Arc<History>) {
+    let (world, hosts) = (&cluster.world, cluster.client_hosts());
+    let owner = owner(&cluster).service(owners_settings());
+    owner.write(trades::opening(), None).await.result.unwrap();
     drop(world.start(None, nemesis::torment(cluster.clone(), hosts.clone())));
 
+    // A follower records expiries as they come, which hides those that nobody has seen.
+    let followers_host =
+        (settings.strategy.is_safe() && world.one_in(2)).then(|| hosts[0].name.clone());
     let instance = |host: Arc<Host>| {
         host.keep_running(|process| {
+            let has_follower = followers_host.as_ref() == Some(&process.host.name);
             let customer = Customer {
                 instance: Instance::new(&cluster, process),
                 history: history.clone(),
                 settings,
-                trade,
             };
+            let follower = has_follower.then(|| Follower {
+                instance: customer.instance.clone(),
+                settings,
+                history: history.clone(),
+            });
             async move {
-                join_all((0..CUSTOMERS_AN_INSTANCE).map(|_| customer.start())).await;
+                let customers = join_all((0..CUSTOMERS_AN_INSTANCE).map(|_| customer.start()));
+                join(
+                    customers,
+                    OptionFuture::from(follower.map(Follower::follow)),
+                )
+                .await;
                 customer
             }
         })

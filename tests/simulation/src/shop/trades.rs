@@ -1,168 +1,250 @@
-//! What customers ask of each workload, and what must be true of its tables afterwards.
+//! What customers ask for.
 
 use fencepost_service::{Command, Id, Time};
 use serde_json::{Value, json};
 
-use crate::Broken::{self, LostUpdate, Oversold};
+use super::history::{History, Known};
+use crate::Trade;
 use crate::world::World;
 
-/// Stock comes twice, since it has the most paths.
-pub const TRADES: [&Trade; 4] = [&STOCK, &STOCK, &RESERVATIONS, &ORDERS];
+const ROOMS: [&str; 2] = ["attic", "hall"];
+/// The one SKU that is deleted and made again.
+const POT: &str = "pot";
 
-pub struct Trade {
-    pub opening: fn() -> Vec<Command>,
-    /// A write that leaves one row which bears the serial number.
-    pub create: fn(&World, usize) -> Command,
-    /// A write whose commit the database refuses.
-    pub poisoned: Option<fn() -> Command>,
-    /// Selects the serial number of each such row.
-    pub serials: &'static str,
-    /// Something to do with a hold or a reservation.
-    pub follow_up: fn(&World, Id) -> Errand,
-    /// Each promise, with a query for the rows that break it.
-    pub invariants: &'static [(Broken, &'static str, &'static str)],
+#[derive(Clone)]
+pub struct Write {
+    pub command: Command,
+    /// What it leaves in the database each time that it takes effect: see `books::MARKS`.
+    pub marks: Vec<String>,
 }
 
 pub enum Errand {
-    Write(Command),
+    Write(Write),
     ReadHold,
     ReadStock(Id),
     ReadReservation,
 }
 
-static STOCK: Trade = Trade {
-    opening: || {
-        let set = |sku, quantity| {
-            Command::set_stock(parse(json!(sku)), parse(json!({ "quantity": quantity })))
-        };
-        vec![set("cup", 9), set("tea", 4)]
-    },
-    create: |world, serial| {
-        let (sku, reference) = (*world.pick(&["cup", "tea", "tea"]), serial.to_string());
-        let adjust = parse(json!({ "quantity": world.between(1..=3), "reference": reference }));
-        let hold = |skus: &[&str]| {
-            let lines = Value::from_iter(skus.iter().map(|it| json!({ "sku": it, "quantity": 2 })));
-            let hold = json!({ "lines": lines, "ttl_seconds": 1, "reference": reference });
-            Command::create_hold(parse(hold))
-        };
-        match world.between(1..=10) {
-            1 => hold(&[sku]),
-            2 => hold(&["cup", "tea"]),
-            3 | 4 => Command::increase_stock(parse(json!(sku)), adjust),
-            _ => Command::decrease_stock(parse(json!(sku)), adjust),
-        }
-    },
-    poisoned: Some(|| {
-        let adjust = parse(json!({ "quantity": 1, "reference": "poison" }));
-        Command::increase_stock(parse(json!("tea")), adjust)
-    }),
-    serials: "SELECT CAST(reference AS INTEGER) FROM holds UNION ALL
-        SELECT CAST(reference AS INTEGER) FROM movements WHERE hold IS NULL",
-    follow_up: |world, id| match world.between(1..=6) {
-        1 => Errand::ReadHold,
-        2 => Errand::Write(Command::cancel_hold(id)),
-        3 | 4 => Errand::ReadStock(parse(json!(world.pick(&["cup", "tea"])))),
-        _ => Errand::Write(Command::confirm_hold(id)),
-    },
-    invariants: &[
-        (
-            LostUpdate,
-            "on_hand is the sum of the movements",
-            "SELECT sku, on_hand FROM stock
-             WHERE on_hand != (SELECT SUM(delta) FROM movements WHERE sku = stock.sku)",
-        ),
-        (
-            LostUpdate,
-            "held is the sum of the lines",
-            "SELECT sku, held FROM stock
-             WHERE held != (SELECT TOTAL(quantity) FROM hold_lines WHERE sku = stock.sku)",
-        ),
-        (
-            LostUpdate,
-            "a hold is taken from stock if it is confirmed, and once",
-            "SELECT id, status FROM holds WHERE (SELECT COUNT(*) FROM movements WHERE hold = holds.id)
-             != (status = 'confirmed') * json_array_length(items)",
-        ),
-        (
-            Oversold,
-            "no more is ever held or sold than there is",
-            "SELECT sku, spare, at_us FROM stock_history WHERE spare < 0",
-        ),
-    ],
-};
-
-const ROOMS: [&str; 2] = ["attic", "hall"];
-
-static RESERVATIONS: Trade = Trade {
-    opening: Vec::new,
-    create: |world, serial| {
-        let mut request = any_slot(world);
-        request["customer"] = serial.to_string().into();
-        request["ttl_seconds"] = json!(world.one_in(2).then_some(1));
-        Command::create_reservation(parse(request))
-    },
-    poisoned: None,
-    serials: "SELECT CAST(customer AS INTEGER) FROM reservations",
-    follow_up: |world, id| match world.between(1..=6) {
-        1 => Errand::ReadReservation,
-        2 => Errand::Write(Command::cancel_reservation(id)),
-        3 | 4 => Errand::Write(Command::confirm_reservation(id)),
-        _ => Errand::Write(Command::move_reservation(id, parse(any_slot(world)))),
-    },
-    invariants: &[(
-        Oversold,
-        "live reservations never overlap",
-        "SELECT a.id, b.id FROM reservations a JOIN reservations b USING (resource)
-         WHERE a.id < b.id AND a.starts_at < b.ends_at AND b.starts_at < a.ends_at
-         AND a.status IN ('held', 'confirmed') AND b.status IN ('held', 'confirmed')",
-    )],
-};
-
-fn any_slot(world: &World) -> Value {
-    let at = |hour: u64| Time::from_ms(1_900_000_000_000 + hour as i64 * 3_600_000);
-    let (start, hours) = (world.between(0..=5), world.between(1..=2));
-    json!({ "resource": world.pick(&ROOMS), "start": at(start), "end": at(start + hours) })
+pub fn opening() -> Command {
+    let set = |sku, units| Command::set_stock(id(sku), parse(json!({ "quantity": units })));
+    let open =
+        |id, balance| Command::create_account(parse(json!({ "id": id, "balance": balance })));
+    Command::transaction(vec![
+        set("cup", 9),
+        set(POT, 3),
+        set("tea", 4),
+        open("ann", "8000"),
+        open("bob", "10"),
+        open("cy", "10"),
+        Command::set_price(id("gold"), parse(json!({ "price": "2" }))),
+    ])
 }
 
-/// An order's serial number is in its quantity.
-static ORDERS: Trade = Trade {
-    opening: || {
-        vec![
-            Command::create_account(parse(json!({ "id": "ann", "balance": "8000" }))),
-            Command::set_price(parse(json!("gold")), parse(json!({ "price": "2" }))),
-        ]
-    },
-    create: |world, serial| {
-        let (side, quantity) = (world.pick(&["buy", "buy", "sell"]), 1000 + serial);
-        Command::place_order(parse(json!({
-            "account": "ann", "symbol": "gold", "side": side, "quantity": quantity.to_string(),
-        })))
-    },
-    poisoned: None,
-    serials: "SELECT quantity - 1000 FROM orders",
-    follow_up: |_, _| unreachable!("an order has no status"),
-    invariants: &[
-        (
-            LostUpdate,
-            "the balance follows from the orders",
-            "SELECT balance FROM accounts WHERE balance + 0
-             != 8000 - (SELECT TOTAL(IIF(side = 'buy', cost, -cost)) FROM orders)",
-        ),
-        (
-            LostUpdate,
-            "the holding follows from the orders",
-            "SELECT quantity FROM holdings WHERE quantity + 0
-             != (SELECT TOTAL(IIF(side = 'buy', quantity, -quantity)) FROM orders)",
-        ),
-        (
-            Oversold,
-            "neither the balance nor the holding is ever negative",
-            "SELECT ordinal FROM orders o WHERE (SELECT TOTAL(IIF(side = 'buy', cost, -cost))
-             FROM orders WHERE ordinal <= o.ordinal) NOT BETWEEN 0 AND 8000",
-        ),
-    ],
-};
+/// A write whose commit the database refuses.
+pub fn poisoned() -> Command {
+    let adjust = parse(json!({ "quantity": 1, "reference": "poison" }));
+    Command::increase_stock(id("tea"), adjust)
+}
 
-fn parse<T: serde::de::DeserializeOwned>(json: Value) -> T {
+/// Makes writes up.
+#[derive(Clone, Copy)]
+pub struct Wishes<'a> {
+    pub world: &'a World,
+    pub history: &'a History,
+}
+
+impl Wishes<'_> {
+    /// A write that names no hold and no reservation.
+    pub fn fresh(self) -> Write {
+        use Trade::*;
+        match (self.trade(), self.world.between(1..=10)) {
+            (Sales, 1..=2) | (Carts, 1..=5) | (Checkout, 1..=3) => self.hold(),
+            (Carts, 6) => self.delete(),
+            (Carts, 7) => self.set(),
+            (Carts, 8) => transaction([self.delete(), self.set(), self.adjust()]),
+            (Sales | Carts, _) => self.adjust(),
+            (Rooms, _) => self.book(),
+            (Money, 1..=4) => self.order(),
+            (Money, 5..=6) => self.pay("ann", self.world.one_in(2), 1500),
+            (Money, _) => self.transfer(),
+            (Checkout, _) => {
+                self.shuffled([self.adjust(), self.book(), self.transfer(), self.order()])
+            }
+        }
+    }
+
+    pub fn follow_up(self, known: &Known) -> Errand {
+        use Trade::*;
+        let write = match (known.clone(), self.trade(), self.world.between(1..=12)) {
+            (Known::Hold(_), _, 1) => return Errand::ReadHold,
+            (Known::Hold(_), _, 2..=4) => return Errand::ReadStock(id(self.sku())),
+            (Known::Hold(hold), _, 5) => Command::cancel_hold(hold).into(),
+            (Known::Hold(hold), Carts | Checkout, 6..=8) => self.edit(&hold),
+            (Known::Hold(hold), Carts, 9) => self.shuffled([self.edit(&hold), self.adjust()]),
+            (Known::Hold(hold), Checkout, 9) => {
+                transaction([self.edit(&hold), self.confirm(&hold), self.transfer()])
+            }
+            (Known::Hold(hold), Checkout, _) => {
+                self.shuffled([self.confirm(&hold), self.book(), self.transfer()])
+            }
+            (Known::Hold(hold), ..) => self.confirm(&hold),
+            (Known::Reservation(_), _, 1..=2) => return Errand::ReadReservation,
+            (Known::Reservation(it), _, 3) => Command::cancel_reservation(it).into(),
+            (Known::Reservation(it), _, 4) => {
+                self.shuffled([Command::cancel_reservation(it).into(), self.book()])
+            }
+            (Known::Reservation(it), _, 5..=8) => Command::confirm_reservation(it).into(),
+            (Known::Reservation(it), ..) => {
+                Command::move_reservation(it, parse(self.slot())).into()
+            }
+        };
+        Errand::Write(write)
+    }
+
+    /// New lines, a new time, or both.
+    pub fn edit(self, hold: &Id) -> Write {
+        let (world, mut request) = (self.world, json!({}));
+        if world.one_in(2) {
+            request["ttl_seconds"] = 1.into();
+        }
+        if request["ttl_seconds"].is_null() || world.one_in(2) {
+            request["lines"] = self.lines();
+        }
+        if world.one_in(5) {
+            request["if_version"] = world.between(1..=2).into();
+        }
+        let command = Command::update_hold(hold.clone(), parse(request));
+        marked(command, format!("edit {hold}"))
+    }
+
+    pub fn confirm(self, hold: &Id) -> Write {
+        let if_available = self.trade() != Trade::Sales && self.world.one_in(2);
+        if if_available {
+            self.history.allow_late_confirm(hold);
+        }
+        let request = parse(json!({ "if_available": if_available }));
+        Command::confirm_hold(hold.clone(), request).into()
+    }
+
+    fn trade(self) -> Trade {
+        self.world.scenario.trade
+    }
+
+    fn sku(self) -> &'static str {
+        match self.trade() {
+            Trade::Carts => self.world.pick::<&str>(&["cup", POT, "tea"]),
+            _ => self.world.pick::<&str>(&["cup", "tea", "tea"]),
+        }
+    }
+
+    /// In any order, and now and then with a SKU twice.
+    fn lines(self) -> Value {
+        let line = |_| json!({ "sku": self.sku(), "quantity": self.world.between(1..=2) });
+        (0..self.world.between(1..=2)).map(line).collect()
+    }
+
+    fn hold(self) -> Write {
+        let mark = self.history.next_serial().to_string();
+        let request = json!({ "lines": self.lines(), "ttl_seconds": 1, "reference": mark });
+        marked(Command::create_hold(parse(request)), mark)
+    }
+
+    fn adjust(self) -> Write {
+        let (sku, mark) = (id(self.sku()), self.history.next_serial().to_string());
+        let request = parse(json!({ "quantity": self.world.between(1..=3), "reference": mark }));
+        match self.world.one_in(4) {
+            true => marked(Command::increase_stock(sku, request), mark),
+            false => marked(Command::decrease_stock(sku, request), mark),
+        }
+    }
+
+    fn set(self) -> Write {
+        let mark = self.history.next_serial().to_string();
+        let request = json!({ "quantity": self.world.between(1..=4), "reference": mark });
+        marked(Command::set_stock(id(POT), parse(request)), mark)
+    }
+
+    fn delete(self) -> Write {
+        marked(Command::delete_stock(id(POT)), format!("delete {POT}"))
+    }
+
+    fn slot(self) -> Value {
+        let at = |hour: u64| Time::from_ms(1_900_000_000_000 + hour as i64 * 3_600_000);
+        let (start, hours) = (self.world.between(0..=5), self.world.between(1..=2));
+        json!({ "resource": self.world.pick(&ROOMS), "start": at(start), "end": at(start + hours) })
+    }
+
+    fn book(self) -> Write {
+        let (mut request, mark) = (self.slot(), self.history.next_serial().to_string());
+        request["customer"] = json!(mark);
+        request["ttl_seconds"] = json!(self.world.one_in(2).then_some(1));
+        marked(Command::create_reservation(parse(request)), mark)
+    }
+
+    /// Its serial number is in its quantity.
+    fn order(self) -> Write {
+        let (side, serial) = (
+            self.world.pick(&["buy", "buy", "sell"]),
+            self.history.next_serial(),
+        );
+        let request = json!({
+            "account": "ann", "symbol": "gold", "side": side, "quantity": (1000 + serial).to_string(),
+        });
+        marked(Command::place_order(parse(request)), serial.to_string())
+    }
+
+    fn pay(self, account: &str, is_deposit: bool, amount: u64) -> Write {
+        let mark = self.history.next_serial().to_string();
+        let request = parse(json!({ "amount": amount.to_string(), "reference": mark }));
+        match is_deposit {
+            true => marked(Command::deposit(id(account), request), mark),
+            false => marked(Command::withdraw(id(account), request), mark),
+        }
+    }
+
+    /// In either direction. Nothing else moves the money of these two.
+    fn transfer(self) -> Write {
+        let (is_to_bob, amount) = (self.world.one_in(2), self.world.between(1..=9));
+        self.shuffled([
+            self.pay("bob", is_to_bob, amount),
+            self.pay("cy", !is_to_bob, amount),
+        ])
+    }
+
+    /// A transaction of `steps`, which others take in another order.
+    fn shuffled<const N: usize>(self, mut steps: [Write; N]) -> Write {
+        for at in 1..N {
+            steps.swap(at, self.world.between(0..=at as u64) as usize);
+        }
+        transaction(steps)
+    }
+}
+
+impl From<Command> for Write {
+    fn from(command: Command) -> Self {
+        let marks = Vec::new();
+        Self { command, marks }
+    }
+}
+
+fn marked(command: Command, mark: String) -> Write {
+    let marks = vec![mark];
+    Write { command, marks }
+}
+
+fn transaction(steps: impl IntoIterator<Item = Write>) -> Write {
+    let steps = steps.into_iter().map(|step| (step.command, step.marks));
+    let (commands, marks): (_, Vec<_>) = steps.unzip();
+    Write {
+        command: Command::transaction(commands),
+        marks: marks.concat(),
+    }
+}
+
+fn id(text: &str) -> Id {
+    parse(json!(text))
+}
+
+pub fn parse<T: serde::de::DeserializeOwned>(json: Value) -> T {
     serde_json::from_str(&json.to_string()).unwrap()
 }

@@ -65,7 +65,7 @@ impl World {
             if steps.next().is_none() || self.now_us() > LONGEST_RUN_US {
                 self.fail(Broken::Stuck, "the run does not come to rest".into());
             }
-            if lock(&self.violation).is_some() {
+            if self.has_failed() {
                 return;
             }
         }
@@ -176,6 +176,10 @@ impl World {
             let now_ms = self.now_us() as f64 / 1000.0;
             lock(&self.log).push(format!("{now_ms:>10.3} {line}"));
         }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        lock(&self.violation).is_some()
     }
 
     /// Ends the run. Only the first violation is kept, since later ones tend to follow from it.

@@ -84,7 +84,9 @@ impl LockTable {
             session: session.clone(),
             lock: wanted,
         };
-        lock(&self.claims).in_the_way(&claim).next().is_none()
+        let is_free = lock(&self.claims).in_the_way(&claim).next().is_none();
+        (session.host.world).reach_if(!is_free, Branch::LockedRowSkipped);
+        is_free
     }
 
     /// Frees those of the session's locks that `is_meant` picks. False if there were none.

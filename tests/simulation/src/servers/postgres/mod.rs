@@ -165,6 +165,8 @@ impl Backend {
                 one => vec![one.to_vec()],
             };
             (rows.iter().map(|it| row(&it[0], false)).collect(), None)
+        } else if sql.starts_with("INSERT INTO feeds") {
+            (vec![row(&"the feed".into(), false)], None)
         } else {
             (Vec::new(), None)
         }
