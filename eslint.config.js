@@ -15,4 +15,9 @@ export default defineConfig(
     extends: [typescript.configs.strict],
     rules: { "@typescript-eslint/explicit-module-boundary-types": "error" },
   },
+  {
+    // They show that the generated types need no help.
+    files: ["examples/checkout/*.ts", "tests/client/*.ts"],
+    rules: { "@typescript-eslint/consistent-type-assertions": ["error", { assertionStyle: "never" }] },
+  },
 );

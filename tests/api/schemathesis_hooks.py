@@ -13,6 +13,7 @@ import schemathesis
 NAMES = {"sku": "tea", "account": "ann", "symbol": "gold", "id": "ann"}
 SLOT = {"start": "2030-01-01T09:00:00Z", "end": "2030-01-01T10:00:00Z"}
 LEAVE = {"release": {"owner": "nobody", "tombstone_ms": 0}}
+DEPOSIT = {"op": "deposit", "id": "ann", "amount": "1"}
 turns = defaultdict(itertools.count)
 serial = itertools.count()
 
@@ -44,11 +45,19 @@ def known_fields(case):
     # Stock cannot be set to less than earlier cases have held.
     quantity = 1_000_000 if case.method == "PUT" else 1
     fields = {**new_hold(), **new_reservation(), **NAMES}
-    return {**fields, "id": f"new-{next(serial)}", "quantity": quantity}
+    return {**fields, "id": f"new-{next(serial)}", "quantity": quantity, "amount": "1"}
+
+
+def shorten_wait(case):
+    """An empty feed would hold the case for as long as it asks. A wait that is refused stays."""
+    wait_ms = str((case.query or {}).get("wait_ms")) if case.path == "/v1/events" else ""
+    if wait_ms.isdecimal() and 1 < int(wait_ms) <= 30_000:
+        case.query["wait_ms"] = 1
 
 
 @schemathesis.hook
 def before_call(context, case, kwargs):
+    shorten_wait(case)
     if not case.meta.generation.mode.is_positive or next(turns[case.operation.label]) % 2:
         return
     send("PUT", "/v1/stock/tea", {"quantity": 1_000_000})
@@ -60,6 +69,11 @@ def before_call(context, case, kwargs):
         case.body = LEAVE
     elif case.path.endswith("/batch"):
         case.body = {"operations": [{"name": "door", "operation": LEAVE}]}
+    elif case.path == "/v1/transactions":
+        case.body = {"steps": [{"op": "createHold", **new_hold()}, DEPOSIT]}
+    elif case.method == "DELETE":
+        case.path_parameters = {"sku": "spare"}
+        send("PUT", "/v1/stock/spare", {"quantity": 1})
     elif isinstance(case.body, dict):
         known = known_fields(case)
         case.body = {name: known.get(name, value) for name, value in case.body.items()}

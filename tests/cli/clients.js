@@ -5,7 +5,7 @@ import { connect as dial } from "node:net";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 
-import { Api, until } from "../support/index.ts";
+import { Api, times, until } from "../support/index.ts";
 import { admin, connect, metrics, newDatabase, serve } from "./rig.js";
 
 /** Sends these bytes, and gives all that comes back before the server closes the connection. */
@@ -62,6 +62,17 @@ test("a write whose caller has hung up goes on to its end, even past SIGTERM", a
   await shop.client.query("COMMIT");
   assert.equal(await exited, 0);
   assert.equal(await shop.onHand(), 4);
+});
+
+test("SIGTERM answers the followers that wait, and they keep no connection meanwhile", async (t) => {
+  const DATABASE = await newDatabase("postgres");
+  const vars = { DATABASE, DATABASE_CONNECTIONS: "1", STRATEGY: "optimistic" };
+  const { api, signal } = await serve(t, vars);
+  const followers = times(20, () => api.get("/v1/events?wait_ms=30000"));
+  await until("the followers", async () => (await metrics(api)).fencepost_connections > 20);
+  assert.equal((await api.put("/v1/prices/gold", { price: 1 })).status, 200);
+  assert.equal(await signal("SIGTERM"), 0);
+  for (const { body } of await followers) assert.deepEqual(body.items, []);
 });
 
 test("a second signal stops it at once", async (t) => {

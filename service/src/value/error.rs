@@ -96,18 +96,23 @@ pub struct Error {
     pub shortages: Box<[Shortage]>,
     /// With `insufficient_stock` on a decrease: how many units there are.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub available: Option<i64>,
     /// With `not_held`: the status that it has instead.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub current_status: Option<Status>,
     /// With `outcome_unknown`: send the request again with this as its `Idempotency-Key`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub idempotency_key: Option<Id>,
     /// With `deadlock`: what the database said.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub database_error: Option<Box<DatabaseError>>,
     /// In a transaction: the index of the step that was refused, from 0.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub step: Option<u32>,
 }
 

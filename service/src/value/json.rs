@@ -85,12 +85,32 @@ pub(crate) fn optional_flag<'de, D: Deserializer<'de>>(deserializer: D) -> Resul
 pub(crate) fn optional_list<'de, D: Deserializer<'de>, T: Deserialize<'de>, const MOST: usize>(
     deserializer: D,
 ) -> Result<Option<Vec<T>>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(transparent, bound = "T: Deserialize<'de>")]
-    struct List<T, const MOST: usize>(
-        #[serde(deserialize_with = "bounded_list::<_, _, MOST>")] Vec<T>,
-    );
-    Ok(Option::<List<T, MOST>>::deserialize(deserializer)?.map(|list| list.0))
+    deserializer.deserialize_any(OptionalList(BoundedList::<T, MOST>(PhantomData)))
+}
+
+struct OptionalList<V>(V);
+
+impl<'de, V: Visitor<'de>> Visitor<'de> for OptionalList<V> {
+    type Value = Option<V::Value>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.0.expecting(formatter)
+    }
+
+    fn visit_unit<E>(self) -> Result<Self::Value, E> {
+        Ok(None)
+    }
+
+    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<Self::Value, E> {
+        match text {
+            "" => Ok(None),
+            _ => self.0.visit_str(text).map(Some),
+        }
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
+        self.0.visit_seq(list).map(Some)
+    }
 }
 
 /// Deserialises what should be one plain value. A list or an object comes back empty: it is going

@@ -30,7 +30,7 @@ const LIFE: &[&str] = &["created", "updated", "confirmed", "cancelled", "expired
 pub struct EventQuery {
     /// The `next` of the page before, the `id` of an event, or `now` for the end of the feed.
     /// Without it, the feed starts at the oldest event that is kept.
-    #[param(value_type = Option<String>, pattern = "^(now|[0-9]{1,15})$")]
+    #[param(value_type = Option<String>)]
     pub after: Option<After>,
     /// The most events to return.
     #[param(value_type = Option<u32>, minimum = 1, maximum = 1000, default = 100)]

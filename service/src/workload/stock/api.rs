@@ -264,7 +264,9 @@ pub struct ImportResult {
     /// The status that a `PUT` of this item would have had.
     pub status: u16,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub stock: Option<Stock>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     pub error: Option<Error>,
 }
