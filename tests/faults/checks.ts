@@ -7,6 +7,8 @@ import { accepted, type Operation, type Workload } from "./workloads/workload.ts
 
 /** How far apart the database's clock and this process's may be. They are on one machine. */
 const CLOCK_SLACK_MS = 100;
+/** The writes that can have more than one key. */
+const WIDE = ["hold", "edit", "confirm", "cancel", "move", "transaction"];
 
 export interface Violation {
   kind: "lost" | "surplus" | "not linearizable" | "deadlock" | "unexpected reply";
@@ -25,7 +27,7 @@ export async function check({ workload, history, storedRows }: Evidence): Promis
     workload.expectedRows([operation]).every((row) => storedRows.includes(row));
   const operations = history.filter((operation) => operation.answer ?? isStored(operation));
   const expectedRows = workload.expectedRows(operations);
-  const events = [...operations, ...accepted(operations, "hold").map(expiry)];
+  const events = [...operations, ...expiries(operations)];
   const findings: [Violation["kind"], string[]][] = [
     ["lost", without(expectedRows, storedRows)],
     // Applied twice, or applied though the caller was told that it was not.
@@ -37,16 +39,28 @@ export async function check({ workload, history, storedRows }: Evidence): Promis
   );
 }
 
-/** The instant at which a hold runs out, as one more operation that must find its place. */
-function expiry({ answer, returned_ms }: Operation): Operation {
-  const dueMs = Date.parse(`${answer?.expires_at}`) - performance.timeOrigin;
-  return {
-    request: { kind: "expire", id: answer?.id },
-    answer: null,
-    called_ms: dueMs - CLOCK_SLACK_MS,
+/** Each instant at which a hold was to run out, as one more operation that must find its place. */
+function expiries(operations: Operation[]): Operation[] {
+  const timed = accepted(operations, "hold", "edit").filter(
+    ({ request }) => request.kind === "hold" || request.ttl_seconds,
+  );
+  // A write on several keys that was decided in time may commit late. Until it does, a read of a key
+  // that the hold does not have comes before it, and so before the expiry.
+  const wide = operations.filter(
+    ({ request, answer }) => WIDE.includes(request.kind) && !answer?.code,
+  );
+  return timed.map(({ answer, returned_ms }) => {
+    const dueMs = Date.parse(`${answer?.expires_at}`) - performance.timeOrigin;
+    const inFlight = wide.filter(({ called_ms }) => called_ms < dueMs + CLOCK_SLACK_MS);
     // A hold whose commit was late has run out as soon as it exists.
-    returned_ms: Math.max(dueMs, returned_ms) + CLOCK_SLACK_MS,
-  };
+    const latestMs = Math.max(dueMs, returned_ms, ...inFlight.map((write) => write.returned_ms));
+    return {
+      request: { kind: "expire", id: answer?.id, at: answer?.expires_at },
+      answer: null,
+      called_ms: dueMs - CLOCK_SLACK_MS,
+      returned_ms: latestMs + CLOCK_SLACK_MS,
+    };
+  });
 }
 
 /** What is left of `rows` when each of `others` has cancelled out one. */

@@ -79,8 +79,7 @@ describe("the checks catch a doctored history", () => {
   });
 
   test("a write that took effect, though its caller was told otherwise", async () => {
-    const denied = accepted(stock.history, "adjust").at(-1);
-    const history = stock.history.filter((operation) => operation !== denied);
+    const history = stock.history.slice(1);
     assert.deepEqual(await found(stock, { history }), ["surplus", "not linearizable"]);
   });
 
@@ -105,40 +104,116 @@ describe("the checks catch a doctored history", () => {
     assert.deepEqual(await found(seats, booked("first", "second")), ["not linearizable"]);
   });
 
-  test("a hold that is confirmed after its units were shown free, or lives past its time", async () => {
-    const expires_at = new Date(performance.timeOrigin + 1000).toISOString();
-    const level = (held, version) => ({ on_hand: 1, held, version });
-    const at = (called_ms, returned_ms, request, answer) => ({
-      request,
-      answer,
-      called_ms,
-      returned_ms,
-    });
-    const start = [
-      at(0, 1, { kind: "adjust", sku: "tea", delta: 1 }, level(0, 1)),
-      at(2, 3, { kind: "hold" }, { id: "h", status: "held", expires_at }),
-    ];
-    const read = (held) => at(2000, 2001, { kind: "read", sku: "tea" }, level(held, 2));
-    const confirm = (answer) => at(500, 3000, { kind: "confirm", id: "h" }, answer);
-    const judge = (...rest) => {
-      const history = [...start, ...rest];
-      return found(stock, { history, storedRows: stock.workload.expectedRows(history) });
-    };
-    assert.deepEqual(
-      await judge(read(0), confirm({ code: "not_held", current_status: "expired" })),
-      [],
+  const at = (called_ms, request, answer, returned_ms = called_ms + 1) => ({
+    request,
+    answer,
+    called_ms,
+    returned_ms,
+  });
+  const judge = (evidence, history) =>
+    found(evidence, { history, storedRows: evidence.workload.expectedRows(history) });
+  /** After `start`, the sound ending passes, and each of the others does not. */
+  const assertOnlyFirstPasses = async (evidence, start, sound, ...doctored) => {
+    assert.deepEqual(await judge(evidence, [...start, ...sound]), []);
+    for (const ending of doctored) {
+      const kinds = await judge(evidence, [...start, ...ending]);
+      assert.deepEqual(kinds, ["not linearizable"], JSON.stringify(ending));
+    }
+  };
+
+  const level = (on_hand, held, version) => ({ on_hand, held, version });
+  const cart = (status, version, quantity = 1, dueMs = 1000) => ({
+    id: "h",
+    status,
+    version,
+    lines: [{ sku: "tea", quantity }],
+    expires_at: new Date(performance.timeOrigin + dueMs).toISOString(),
+  });
+  const read = (ms, ...numbers) => at(ms, { kind: "read", sku: "tea" }, level(...numbers));
+  const setTea = { kind: "set", sku: "tea", quantity: 2 };
+  const held = [
+    at(0, setTea, level(2, 0, 1)),
+    at(2, { kind: "hold", lines: { tea: 1 } }, cart("held", 1)),
+  ];
+
+  test("a hold that is confirmed after its units were shown free, or lives past its time", () => {
+    const confirm = (answer) => at(500, { kind: "confirm", id: "h" }, answer, 3000);
+    return assertOnlyFirstPasses(
+      stock,
+      held,
+      [read(2000, 2, 0, 2), confirm({ code: "not_held", current_status: "expired" })],
+      [read(2000, 2, 0, 2), confirm(cart("confirmed", 2))],
+      [read(2000, 2, 1, 2)],
     );
-    assert.deepEqual(await judge(read(0), confirm({ id: "h", status: "confirmed" })), [
-      "not linearizable",
-    ]);
-    assert.deepEqual(await judge(read(1)), ["not linearizable"]);
   });
 
-  test("an overdraft", async () => {
-    const order = { request: { kind: "buy", quantity: 11 }, answer: { id: "x", cost: "1100" } };
-    const history = afterAll(account.history, order);
-    const storedRows = [...account.storedRows, "x"];
-    assert.deepEqual(await found(account, { history, storedRows }), ["not linearizable"]);
+  test("a confirm that takes the lines from before an edit", () => {
+    const edit = at(10, { kind: "edit", id: "h", lines: { tea: 2 } }, cart("held", 2, 2));
+    const confirm = at(10, { kind: "confirm", id: "h" }, cart("confirmed", 3, 2));
+    const start = [...held, edit, confirm];
+    return assertOnlyFirstPasses(stock, start, [read(20, 0, 0, 4)], [read(20, 1, 1, 4)]);
+  });
+
+  test("an extended hold that ends at its old time", () => {
+    const extend = at(10, { kind: "edit", id: "h", ttl_seconds: 3 }, cart("held", 2, 1, 3000));
+    const start = [...held, extend];
+    return assertOnlyFirstPasses(stock, start, [read(2000, 2, 1, 2)], [read(2000, 2, 0, 2)]);
+  });
+
+  test("a late confirm that sells twice, or sells what is gone", () => {
+    const late = (ms) =>
+      at(ms, { kind: "confirm", id: "h", if_available: true }, cart("confirmed", 3));
+    const sellOut = at(1500, { kind: "adjust", sku: "tea", delta: -2 }, level(0, 0, 3));
+    return assertOnlyFirstPasses(
+      stock,
+      held,
+      [late(2000), late(2010), read(2020, 1, 0, 3)],
+      [late(2000), late(2010), read(2020, 0, 0, 4)],
+      [sellOut, late(2000)],
+    );
+  });
+
+  test("a SKU that is deleted while it is held, or starts its versions again", () => {
+    const remove = (ms, inUse) => at(ms, { kind: "delete", sku: "tea" }, level(2, inUse, 2));
+    const remake = (version) => at(2010, setTea, level(2, 0, version));
+    const sound = [remove(2000, 0), remake(4)];
+    return assertOnlyFirstPasses(stock, held, sound, [remove(2000, 0), remake(1)], [remove(10, 1)]);
+  });
+
+  const money = (balance) => ({ balance: `${balance}`, holdings: [] });
+  const opened = ["a", "b"].map((id) => at(0, { kind: "open", id, balance: 5 }, money(5)));
+
+  test("an overdraft", () => {
+    const withdraw = (answer) => at(10, { kind: "withdraw", id: "a", amount: 6 }, answer);
+    const quote = at(0, { kind: "quote", price: 6 }, { price: "6" });
+    const buy = at(10, { kind: "buy", id: "a", quantity: 1 }, { id: "x", cost: "6" });
+    const refused = withdraw({ code: "insufficient_funds" });
+    return assertOnlyFirstPasses(
+      account,
+      [...opened, quote],
+      [refused],
+      [withdraw(money(-1))],
+      [buy],
+    );
+  });
+
+  test("a transaction that is seen half done, or keeps a step though it was refused", () => {
+    const transfer = (amount, answer) => {
+      const deposit = { kind: "deposit", id: "b", amount };
+      const steps = [deposit, { kind: "withdraw", id: "a", amount }];
+      return at(10, { kind: "transaction", steps }, answer, 100);
+    };
+    const done = transfer(5, { results: [money(10), money(0)] });
+    const refused = (step) => transfer(6, { code: "insufficient_funds", step });
+    const balance = (ms, id, amount) => at(ms, { kind: "read", id }, money(amount));
+    return assertOnlyFirstPasses(
+      account,
+      opened,
+      [done, refused(1), balance(20, "b", 10), balance(30, "a", 0)],
+      [done, balance(20, "b", 10), balance(30, "a", 5)],
+      [refused(1), balance(200, "b", 11)],
+      [refused(0)],
+    );
   });
 });
 

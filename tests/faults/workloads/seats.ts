@@ -2,7 +2,14 @@
 import { randomInt } from "node:crypto";
 
 import { oneIn, oneOf } from "../chance.ts";
-import { accepted, type Call, idsOf, type Operation, type Workload } from "./workload.ts";
+import {
+  accepted,
+  idsOf,
+  type Operation,
+  transaction,
+  type Workload,
+  type Write,
+} from "./workload.ts";
 
 const ROOMS = ["attic", "cellar"];
 
@@ -12,15 +19,17 @@ function anySlot(resource: string): object {
   return { resource, start: at(start), end: at(start + randomInt(1, 3)) };
 }
 
-function book(room: string, kind: "book" | "hold" = "book"): Call {
+function book(room: string, kind: "book" | "hold" = "book"): Write {
   const slot = anySlot(room);
   const body = { ...slot, customer: "guest", ...(kind === "hold" && { ttl_seconds: 1 }) };
-  return { request: { kind, slot }, method: "POST", path: "/v1/reservations", body };
+  const step = { op: "createReservation" };
+  return { request: { kind, slot }, method: "POST", path: "/v1/reservations", body, step };
 }
 
-function alter(id: string, kind: "cancel" | "confirm" | "move", slot?: object): Call {
+function alter(id: string, kind: "cancel" | "confirm" | "move", slot?: object): Write {
   const path = `/v1/reservations/${id}/${kind}`;
-  return { request: { kind, id, slot }, method: "POST", path, body: slot };
+  const step = { op: `${kind}Reservation`, id };
+  return { request: { kind, id, slot }, method: "POST", path, body: slot, step };
 }
 
 function uncancelledIds(history: Operation[], ...kinds: string[]): string[] {
@@ -46,6 +55,7 @@ export const seats: Workload = {
     if (known.length === 0 || oneIn(2)) return book(oneOf(ROOMS), oneIn(2) ? "book" : "hold");
     if (oneIn(4) && recentHolds.length > 0) return alter(oneOf(recentHolds), "confirm");
     const id = oneOf(known);
+    if (oneIn(4)) return transaction(alter(id, "cancel"), book(oneOf(ROOMS)));
     return oneIn(2) ? alter(id, "cancel") : alter(id, "move", anySlot(oneOf(ROOMS)));
   },
 

@@ -13,20 +13,35 @@ use todc_utils::{Action, History, Specification, WGLChecker};
 pub struct Operation<R> {
     called_ms: f64,
     returned_ms: f64,
-    request: R,
+    request: Call<R>,
     /// The reply's body. Null if the request took effect and its reply never came.
     answer: Value,
 }
 
+#[derive(Debug, Deserialize)]
+#[serde(untagged)]
+enum Call<R> {
+    Transaction { steps: Vec<R> },
+    Single(R),
+}
+
+/// What an answer or a refusal must contain.
+pub type Outcome = Result<Value, Value>;
+
 pub trait Model: Clone + Debug + Default + Eq + Hash {
     type Request: Debug;
 
-    /// Runs `request`, and gives what its answer must contain. `new_id` names what it creates.
-    fn run(&mut self, request: &Self::Request, new_id: &str) -> Value;
+    /// Runs `request`. It takes from `answer` only what the service is free to choose: ids and
+    /// times. After a refusal, the state is thrown away.
+    fn run(&mut self, request: &Self::Request, answer: &Value) -> Outcome;
 }
 
 pub fn refusal(code: &str) -> Value {
     json!({ "code": code })
+}
+
+pub fn text(answer: &Value, member: &str) -> String {
+    answer[member].as_str().unwrap_or_default().into()
 }
 
 pub fn is_linearizable<M: Model>(operations: &[Operation<M::Request>]) -> bool {
@@ -51,15 +66,30 @@ impl<'a, M: Model> Specification for Specified<'a, M> {
     }
 
     fn apply(operation: &Self::Operation, state: &M) -> (bool, M) {
-        let (answer, mut state) = (&operation.answer, state.clone());
-        let new_id = answer["id"].as_str().unwrap_or_default();
-        let expected = state.run(&operation.request, new_id);
-        let fits = match answer {
-            Value::Null => expected["code"].is_null(),
-            _ => contains(answer, &expected),
+        let (answer, mut next) = (&operation.answer, state.clone());
+        let outcome = match &operation.request {
+            Call::Transaction { steps } => transact(&mut next, steps, answer),
+            Call::Single(request) => next.run(request, answer),
         };
-        (fits, state)
+        match outcome {
+            Ok(expected) => (answer.is_null() || contains(answer, &expected), next),
+            Err(refusal) => (contains(answer, &refusal), state.clone()),
+        }
     }
+}
+
+fn transact<M: Model>(state: &mut M, steps: &[M::Request], answer: &Value) -> Outcome {
+    let mut results = Vec::new();
+    for (index, step) in steps.iter().enumerate() {
+        match state.run(step, &answer["results"][index]) {
+            Ok(result) => results.push(result),
+            Err(mut refusal) => {
+                refusal["step"] = index.into();
+                return Err(refusal);
+            }
+        }
+    }
+    Ok(json!({ "results": results }))
 }
 
 /// Whether `whole` is `part`, give or take members of objects that `part` does not mention.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::check::{Model, refusal};
+use crate::check::{Model, Outcome, refusal, text};
 
 #[derive(Debug, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -54,24 +54,25 @@ pub struct Seats {
 impl Model for Seats {
     type Request = Request;
 
-    fn run(&mut self, request: &Request, new_id: &str) -> Value {
+    fn run(&mut self, request: &Request, answer: &Value) -> Outcome {
         use Request::*;
+        let new_id = &text(answer, "id");
         let id = match request {
-            List { resource } => return self.list(resource),
+            List { resource } => return Ok(self.list(resource)),
             Book { slot } => return self.book(new_id, slot, "confirmed"),
             Hold { slot } => return self.book(new_id, slot, "held"),
             Confirm { id } | Move { id, .. } | Cancel { id } | Expire { id } => id,
         };
         let Some(&status) = self.statuses.get(id) else {
-            return refusal("not_found");
+            return Err(refusal("not_found"));
         };
         match (request, status) {
             (Confirm { .. }, "held" | "confirmed") => self.enter(id, "confirmed"),
             (Move { slot, .. }, "held" | "confirmed") => self.book(id, slot, status),
             (Cancel { .. }, "held" | "confirmed" | "cancelled") => self.end(id, "cancelled"),
             (Expire { .. }, "held") => self.end(id, "expired"),
-            (Expire { .. }, _) => json!({}),
-            _ => json!({ "code": "not_held", "current_status": status }),
+            (Expire { .. }, _) => Ok(json!({})),
+            _ => Err(json!({ "code": "not_held", "current_status": status })),
         }
     }
 }
@@ -85,22 +86,22 @@ impl Seats {
         json!({ "items": Vec::from_iter(items) })
     }
 
-    fn book(&mut self, id: &str, wanted: &Slot, status: &'static str) -> Value {
+    fn book(&mut self, id: &str, wanted: &Slot, status: &'static str) -> Outcome {
         if (self.slots.iter()).any(|(other, slot)| other != id && slot.overlaps(wanted)) {
-            return refusal("slot_taken");
+            return Err(refusal("slot_taken"));
         }
         self.slots.insert(id.into(), wanted.clone());
         self.enter(id, status)
     }
 
-    fn end(&mut self, id: &str, status: &'static str) -> Value {
+    fn end(&mut self, id: &str, status: &'static str) -> Outcome {
         self.slots.remove(id);
         self.enter(id, status)
     }
 
-    fn enter(&mut self, id: &str, status: &'static str) -> Value {
+    fn enter(&mut self, id: &str, status: &'static str) -> Outcome {
         self.statuses.insert(id.into(), status);
-        json!({ "status": status })
+        Ok(json!({ "status": status }))
     }
 }
 

@@ -1,7 +1,9 @@
 //! Connections that are cut, killed or abandoned.
 
+use std::sync::Arc;
+
 use fencepost::sql::SqlErrorKind::{Other, OutcomeUnknown, Unavailable};
-use fencepost::sql::{Sql, Statement};
+use fencepost::sql::{Pool, Sql, Statement};
 use fencepost_tests::until;
 
 use crate::fixture::{Fixture, fails, for_update, select, session, set};
@@ -13,6 +15,7 @@ on_both_servers!(
     a_transaction_that_fails_to_start_writes_nothing,
     a_killed_transaction_writes_nothing,
     an_idle_connection_that_died_is_replaced,
+    a_connection_that_died_unseen_is_replaced_once,
     an_abandoned_reply_is_never_read_by_the_next_call,
 );
 
@@ -93,6 +96,40 @@ async fn an_idle_connection_that_died_is_replaced(fixture: Fixture) {
     fixture.kill_connections().await;
     session.query(set("a", 1)).await.unwrap();
     assert_eq!(fixture.value("a").await, Some(1));
+}
+
+async fn a_connection_that_died_unseen_is_replaced_once(fixture: Fixture) {
+    let relay = Relay::start(&fixture).await;
+    let pool = Arc::new(Pool::new(1));
+    for session in [
+        session(&relay.url),
+        session(&relay.url).borrowing_from(pool),
+    ] {
+        // Every request has the empty text in it.
+        let die = || relay.cut(Cut::Request, "");
+        session.query(set("a", 0)).await.unwrap();
+        die();
+        assert_eq!(session.query(select("a")).await.unwrap()[0].int(0), Ok(0));
+        die();
+        let add = Statement::write("UPDATE counters SET n = n + 1 WHERE name = 'a'");
+        session.query(add).await.unwrap();
+        assert_eq!(fixture.value("a").await, Some(1));
+        die();
+        let (transaction, _) = session.begin(&[for_update("a")]).await.unwrap();
+        transaction.rollback().await;
+        if session.server().named_lock_obstacle().is_none() {
+            die();
+            let locks = session.lock(&["a", "b"]).await.unwrap();
+            locks.release().await.unwrap();
+        }
+
+        // The new connection is no better: the server ends it too.
+        let end = fixture.pick(
+            "SELECT pg_terminate_backend(pg_backend_pid())",
+            "KILL CONNECTION_ID()",
+        );
+        fails(session.query(Statement::read(end)).await, Unavailable);
+    }
 }
 
 async fn an_abandoned_reply_is_never_read_by_the_next_call(fixture: Fixture) {
