@@ -20,6 +20,12 @@ pub const TRANSACTION_STEPS: usize = 100;
 pub const TRANSACTION_KEYS: usize = 1000;
 /// The most bytes of lines and metadata in the holds and reservations that one transaction names.
 pub const TRANSACTION_STORED_BYTES: usize = 2 * 1024 * 1024;
+/// The largest reply to a transaction. D1 could not give a longer one back for a repeat.
+pub const TRANSACTION_REPLY_BYTES: usize = 1_900_000;
+/// The most bytes of rows and events that one transaction writes.
+pub const TRANSACTION_WRITTEN_BYTES: usize = 4 * 1024 * 1024;
+/// The most symbols that an account can come to hold. Each of its replies and events lists them all.
+pub const HOLDINGS: usize = 2000;
 /// The largest `metadata`, in bytes of JSON.
 pub const METADATA_BYTES: usize = 16 * 1024;
 /// The longest life of a hold or a held reservation: 366 days.

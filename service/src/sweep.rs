@@ -1,4 +1,4 @@
-//! Deletes what is no longer needed. No answer depends on it.
+//! Deletes what has outlived its 7 days, or its sandbox.
 //!
 //! It goes on until nothing is left, in commits of a bounded size. A host that ends it early, at a
 //! limit on time or calls, loses none of its work.

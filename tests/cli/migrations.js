@@ -60,11 +60,22 @@ for (const kind of ["sqlite", ...SERVERS]) {
   });
 }
 
-test("on mysql, a migration that was cut short can be run again", async (t) => {
+test("on mysql, a migration that was cut short lets no write in, and can be run again", async (t) => {
   const url = await emptyDatabase("mysql");
-  const last = (await migrate(url)).at(-1);
-  await (await connect(t, url)).query(`DELETE FROM fencepost_migrations WHERE name = '${last}'`);
-  assert.deepEqual(await migrate(url), [last]);
+  const client = await connect(t, url);
+  const [released, cut, ...later] = readMigrations("mysql");
+  await client.query(
+    `${released.sql}${cut.sql}
+    CREATE TABLE fencepost_migrations (name VARCHAR(200) PRIMARY KEY);
+    INSERT INTO fencepost_migrations VALUES ('${released.name}')`,
+  );
+  for (const column of ["decided_at", "last_decided_at"]) {
+    await assert.rejects(client.query(`SELECT ${column} FROM key_versions`), /Unknown column/);
+  }
+  const names = [cut, ...later].map(({ name }) => name);
+  assert.deepEqual(await migrate(url), names);
+  await client.query(`DELETE FROM fencepost_migrations WHERE name = '${names.at(-1)}'`);
+  assert.deepEqual(await migrate(url), names.slice(-1));
 });
 
 for (const kind of SERVERS) {

@@ -1,5 +1,5 @@
 -- Each statement commits by itself, and may be run again after a failure. 0.1.0 goes on writing
--- until the one that renames a column.
+-- until the one that renames a column, and nothing writes from there to the next file.
 
 -- A tenant's events are numbered from 1 with no gap. Those up to swept_id are no longer kept.
 CREATE TABLE IF NOT EXISTS feeds (
@@ -66,7 +66,7 @@ ALTER TABLE reservations
 
 -- Each write of 0.1.0 names this column, and so is refused from here on: it would confirm an edited
 -- hold unguarded, and make no events.
-ALTER TABLE key_versions CHANGE COLUMN decided_at last_decided_at BIGINT NOT NULL;
+ALTER TABLE key_versions CHANGE COLUMN decided_at migrating BIGINT NOT NULL;
 
 ALTER TABLE hold_lines DROP INDEX hold_lines_by_hold;
 ALTER TABLE reservations DROP INDEX reservations_held;

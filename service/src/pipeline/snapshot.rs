@@ -10,7 +10,10 @@ use super::versions::Versions;
 use super::write::commands;
 use crate::sql::{Changes, Scope};
 use crate::value::{Result, Time};
-use crate::workload::{Decision, Key, Queries, Turn, World};
+use crate::workload::{Decision, Key, Queries, Stop, Turn, World};
+
+/// A short request can have a long reply. Past this, the rest of a batch waits for the next.
+const FULL_COMMIT_BYTES: usize = 4 * 1024 * 1024;
 
 pub(super) struct Snapshot {
     pub world: World,
@@ -91,13 +94,16 @@ impl Snapshot {
         if let Some(decision) = self.records.replay(&write.idempotency) {
             return decision;
         }
+        if self.changes.bytes() > FULL_COMMIT_BYTES {
+            return Err(Stop::Again);
+        }
         // A key's time never goes back, so what was seen expired is never seen live.
         let decided_at = pending.keys.iter().map(|key| self.versions.decided_at(key));
-        let (now, changes_before) = (decided_at.fold(self.clock, Time::max), self.changes.count());
+        let (now, changes_before) = (decided_at.fold(self.clock, Time::max), self.changes.bytes());
         let (keys, observer) = (&pending.keys, &*pending.observer);
         let mut turn = Turn::new(now, &write.id, &mut self.changes, keys, observer);
         let decision = self.world.decide(&write.command, &mut turn);
-        if turn.changes.count() > changes_before {
+        if turn.changes.bytes() > changes_before {
             (turn.guarded.into_iter()).for_each(|key| self.versions.raise(key, now));
         }
         if !write.command.is_expiry() {

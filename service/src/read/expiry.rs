@@ -63,6 +63,12 @@ impl Expiring {
     }
 }
 
+/// What a list says once it has made [its commits](Service::most_expiry_commits).
+pub(super) fn still_expiring() -> Error {
+    let detail = "many holds have just expired, and that is being recorded; ask again";
+    Error::new(Code::Busy, detail)
+}
+
 impl Service {
     /// Records the expiry of some of the holds and reservations that have run out, and says of how
     /// many. No answer depends on it, but the first reader of the feed would meet them all.
@@ -74,6 +80,12 @@ impl Service {
                 .await?;
         }
         Ok(count)
+    }
+
+    /// How many a list may make, of a Worker's 50 subrequests. Each expires hundreds, and outside a
+    /// lane takes a call for every lock and every load.
+    pub(super) fn most_expiry_commits(&self) -> usize {
+        if self.settings.strategy.has_lanes() { 10 } else { 4 }
     }
 
     /// Expires as many of those that are [due](Expiring::due) as fit in a commit, and says how many.

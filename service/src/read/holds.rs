@@ -2,16 +2,13 @@
 
 use fencepost::sql::{Row, Statement};
 
-use super::expiry::Expiring;
+use super::expiry::{Expiring, still_expiring};
 use super::page::{Listing, Sort, fitting};
 use crate::limits::PAGE_BYTES;
 use crate::service::Service;
-use crate::value::{Code, Cursor, Error, Id, Page, PageQuery, Result, Status, Time};
+use crate::value::{Cursor, Error, Id, Page, PageQuery, Result, Status, Time};
 use crate::workload::stock::api::{Hold, HoldQuery};
 use crate::workload::stock::tables;
-
-/// Each expires hundreds of holds, and takes up to four of a Worker's subrequests.
-const MOST_COMMITS_A_LIST: usize = 10;
 
 impl Service {
     /// One hold. Once this has said `expired`, only `if_available` can confirm it.
@@ -102,7 +99,7 @@ impl Service {
         let scope = self.scope();
         let clock = Statement::read(format!("SELECT {} AS clock", scope.clock()));
         let now = self.one_row(clock).await?.int(0)?.to_string();
-        for _ in 0..MOST_COMMITS_A_LIST {
+        for _ in 0..self.most_expiry_commits() {
             if self
                 .expire_some(Expiring::Holds, scope.filter(), &now)
                 .await?
@@ -111,7 +108,6 @@ impl Service {
                 return Ok(());
             }
         }
-        let detail = "many holds have just expired, and that is being recorded; ask again";
-        Err(Error::new(Code::Busy, detail))
+        Err(still_expiring())
     }
 }

@@ -2,7 +2,7 @@
 
 use fencepost::sql::{Dialect, Row};
 
-use super::expiry::Expiring;
+use super::expiry::{Expiring, still_expiring};
 use super::page::{Listing, Sort};
 use crate::service::Service;
 use crate::sql::{Filter, Scope, row};
@@ -63,7 +63,7 @@ impl Service {
         };
         // A hold that runs out after the first look is shown as held, so that this ends.
         let mut first_look: Option<Time> = None;
-        loop {
+        for _ in 0..self.most_expiry_commits() {
             let [sizes, listing] = [&select_sizes, &select].map(|select| Listing {
                 select: select.clone(),
                 filter: filter.clone(),
@@ -84,6 +84,7 @@ impl Service {
             let now = now.ms().to_string();
             (self.expire_some(Expiring::Reservations, filter.clone(), &now)).await?;
         }
+        Err(still_expiring())
     }
 }
 

@@ -8,6 +8,8 @@ use fencepost::sql::{Dialect, Statement, Value};
 
 use super::{OnConflict, Scope, Table, feed};
 
+const BYTES_A_VALUE: usize = 16;
+
 /// By primary key, so that every commit locks rows in the same order. `None` deletes.
 type RowsByKey = BTreeMap<Vec<Value>, Option<Vec<Value>>>;
 
@@ -17,7 +19,7 @@ pub(crate) struct Changes {
     /// The tables in which a row that is put may be stored already.
     replacing: BTreeSet<&'static str>,
     events: Vec<String>,
-    count: usize,
+    bytes: usize,
 }
 
 impl Changes {
@@ -27,7 +29,7 @@ impl Changes {
             tables: BTreeMap::new(),
             replacing: BTreeSet::new(),
             events: Vec::new(),
-            count: 0,
+            bytes: 0,
         }
     }
 
@@ -43,7 +45,7 @@ impl Changes {
         }
         self.replacing.extend(later.replacing);
         self.events.extend(later.events);
-        self.count += later.count;
+        self.bytes += later.bytes;
     }
 
     pub fn put(&mut self, table: &'static Table, row: Vec<Value>) {
@@ -63,20 +65,24 @@ impl Changes {
 
     /// Adds the JSON of an event to the feed.
     pub fn announce(&mut self, event: String) {
+        self.bytes += event.len();
         self.events.push(event);
-        self.count += 1;
     }
 
-    /// Rises with every change that is asked for.
-    pub fn count(&self) -> usize {
-        self.count
+    /// Their rough size. It rises with every change that is asked for, even of the same row.
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     fn set(&mut self, table: &'static Table, key: Vec<Value>, row: Option<Vec<Value>>) {
         let entry = self.tables.entry(table.name);
         let (_, rows) = entry.or_insert_with(|| (table, RowsByKey::new()));
+        let bytes = |value: &Value| match value {
+            Value::Text(text) => BYTES_A_VALUE + text.len(),
+            _ => BYTES_A_VALUE,
+        };
+        self.bytes += row.as_ref().unwrap_or(&key).iter().map(bytes).sum::<usize>();
         rows.insert(key, row);
-        self.count += 1;
     }
 
     pub fn into_statements(self, scope: Scope) -> Vec<Statement> {

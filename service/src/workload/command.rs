@@ -5,6 +5,8 @@ use serde_json::value::RawValue;
 
 use super::{Answer, Decision, Key, Operation, Stop, Turn, World};
 use crate::limits::{TRANSACTION_KEYS, TRANSACTION_STEPS, TRANSACTION_STORED_BYTES};
+use crate::limits::{TRANSACTION_REPLY_BYTES, TRANSACTION_WRITTEN_BYTES};
+use crate::sql::Changes;
 use crate::value::{Error, Id, Result};
 
 /// Something to write. [`Service::write`](crate::Service::write) runs it.
@@ -110,20 +112,27 @@ impl World {
         }
         let answer = match &command.0 {
             Steps::One(operation) => self.decide_one(operation, turn),
-            Steps::Transaction(steps) => self.decide_all(steps, turn),
+            Steps::Transaction(steps) => self.decide_all(steps, !command.is_expiry(), turn),
         };
         let freed = std::mem::take(&mut turn.freed);
         answer.map(|answer| Answer { freed, ..answer })
     }
 
-    fn decide_all(&mut self, steps: &[Operation], turn: &mut Turn) -> Decision {
+    fn decide_all(&mut self, steps: &[Operation], is_limited: bool, turn: &mut Turn) -> Decision {
         self.state().into_iter().for_each(|it| it.savepoint());
         let (mut changes, mut results) = (turn.changes.empty(), Vec::new());
-        let (mut guarded, mut freed) = (Vec::new(), Vec::new());
+        let (mut guarded, mut freed, mut reply_bytes) = (Vec::new(), Vec::new(), 0);
         for (index, step) in steps.iter().enumerate() {
             let id = Id::trusted(&format!("{}-{index:02}", turn.id));
             let mut own = Turn::new(turn.now, &id, &mut changes, turn.loaded, turn.observer);
-            match self.decide_one(step, &mut own) {
+            let decision = self.decide_one(step, &mut own).and_then(|answer| {
+                reply_bytes += answer.body.len();
+                if is_limited {
+                    check_output(reply_bytes, own.changes)?;
+                }
+                Ok(answer)
+            });
+            match decision {
                 Ok(answer) => results.push(answer.body),
                 Err(stop) => {
                     self.state().into_iter().for_each(|it| it.roll_back());
@@ -144,4 +153,18 @@ impl World {
             &RawValue::from_string(results).map_err(Error::from)?,
         ))
     }
+}
+
+/// Refuses the step that takes a transaction past what only deciding it can tell.
+fn check_output(reply_bytes: usize, changes: &Changes) -> Result<()> {
+    let (what, most) = if reply_bytes > TRANSACTION_REPLY_BYTES {
+        ("replies", TRANSACTION_REPLY_BYTES)
+    } else if changes.bytes() > TRANSACTION_WRITTEN_BYTES {
+        ("rows and events", TRANSACTION_WRITTEN_BYTES)
+    } else {
+        return Ok(());
+    };
+    Err(Error::invalid(format!(
+        "steps: their {what} must take at most {most} bytes, and pass that at this step"
+    )))
 }

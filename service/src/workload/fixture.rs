@@ -86,11 +86,11 @@ impl Fixture {
     /// The code of a refusal that changes nothing.
     #[track_caller]
     pub fn refused(&mut self, command: Command) -> Code {
-        let before = self.changes.count();
+        let before = self.changes.bytes();
         let Err(Stop::Error(refusal)) = self.decide(command) else {
             panic!("it was not refused");
         };
-        assert_eq!(self.changes.count(), before);
+        assert_eq!(self.changes.bytes(), before);
         refusal.code
     }
 }

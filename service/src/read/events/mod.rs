@@ -37,14 +37,17 @@ impl Service {
         // A follower that is a page behind has no use for more events yet.
         while !feed.due.is_empty() && feed.last_id < after + limit {
             let scope = self.scope();
+            let mut expired = Ok(0);
             for kind in feed.due {
-                (self.expire_some(kind, scope.filter(), &scope.clock())).await?;
+                expired = expired.and(self.expire_some(kind, scope.filter(), &scope.clock()).await);
             }
             feed = self.feed().await?;
             // What is due now may have been extended. Otherwise there is an event to show.
             if feed.last_id > after {
                 break;
             }
+            // Only now, so that a key which stays locked does not hide the events of the others.
+            expired?;
         }
         let items = match feed.last_id.min(after + limit) {
             until if until > after => self.events_between(after, until).await?,

@@ -6,7 +6,7 @@ use super::api::{Account, AdjustBalance, EntryReason, Holding, NewAccount};
 use super::api::{NewOrder, Order, Price, SetPrice, Side};
 use super::tables::{ACCOUNTS, ENTRIES, HOLDINGS, ORDERS, PRICES};
 use super::{Brokerage, Funds};
-use crate::limits::DECIMAL_DIGITS;
+use crate::limits::{self, DECIMAL_DIGITS};
 use crate::observer::Event;
 use crate::sql::row;
 use crate::value::{Code, Decimal, Error, Id, Result, name};
@@ -84,6 +84,13 @@ impl Brokerage {
         let position = (account.clone(), symbol.clone());
         let holding = self.holdings.get(&position).cloned().unwrap_or_default();
         turn.note(Event::Read(account, HOLDING, &holding));
+        let is_new = holding.is_zero() && matches!(request.side, Side::Buy);
+        if is_new && self.holdings_of(account).count() >= limits::HOLDINGS {
+            return Err(Error::invalid(format!(
+                "symbol: an account can hold at most {} symbols",
+                limits::HOLDINGS
+            )));
+        }
 
         let order = Order {
             id: turn.id.clone(),
@@ -153,10 +160,13 @@ impl Brokerage {
         self.save(id, funds, turn)
     }
 
-    fn save(&mut self, id: &Id, funds: Funds, turn: &mut Turn) -> Account {
+    fn holdings_of(&self, id: &Id) -> impl Iterator<Item = (&(Id, Id), &Decimal)> {
         let later = self.holdings.range((id.clone(), Id::trusted(""))..);
-        let holdings = later.take_while(|((account, _), _)| account == id);
-        let holdings = holdings.map(|((_, symbol), quantity)| Holding {
+        later.take_while(move |((account, _), _)| account == id)
+    }
+
+    fn save(&mut self, id: &Id, funds: Funds, turn: &mut Turn) -> Account {
+        let holdings = self.holdings_of(id).map(|((_, symbol), quantity)| Holding {
             symbol: symbol.clone(),
             quantity: quantity.clone(),
         });

@@ -68,3 +68,18 @@ fn a_transfer_moves_all_of_its_amount_or_none() {
         json!({"id": "ann", "balance": "0", "holdings": [{"symbol": "gold", "quantity": "2"}]});
     assert_eq!(market.ok(transfer("ann", "9"))["results"][0], emptied);
 }
+
+#[test]
+fn a_full_account_trades_what_it_has_and_buys_nothing_new() {
+    let mut market = market();
+    market.ok(order("buy", "2"));
+    for number in 1..crate::limits::HOLDINGS {
+        let position = (id("ann"), id(&number.to_string()));
+        (market.world.orders.holdings).insert(position, parse(json!("1")));
+    }
+    market.ok(order("buy", "1"));
+    market.ok(order("sell", "3"));
+    let position = (id("ann"), id("one more"));
+    (market.world.orders.holdings).insert(position, parse(json!("1")));
+    assert_eq!(market.refused(order("buy", "1")), InvalidRequest);
+}

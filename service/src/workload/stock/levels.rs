@@ -216,7 +216,7 @@ impl Inventory {
         level.is_deleted = change.reason == Some(MovementReason::Delete);
         self.save(sku, level, turn);
         if let Some(reason) = change.reason {
-            let id = format!("{}-{}", turn.id, turn.changes.count());
+            let id = format!("{}-{}", turn.id, turn.changes.bytes());
             let movement = row![
                 sku,
                 level.version,

@@ -106,9 +106,9 @@ fn a_hold_that_is_made_and_confirmed_in_one_batch_leaves_no_line() {
 fn a_confirm_that_finds_other_keys_than_were_loaded_goes_round_again() {
     let mut shop = shop();
     let id = held(&mut shop, &[("cup", 1), ("tea", 1)], &["cup"]);
-    let before = shop.changes.count();
+    let before = shop.changes.bytes();
     assert_eq!(shop.decide(confirm(&id, false)), Err(Stop::Again));
-    assert_eq!(shop.changes.count(), before);
+    assert_eq!(shop.changes.bytes(), before);
 }
 
 #[test]

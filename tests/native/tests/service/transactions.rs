@@ -1,5 +1,6 @@
 //! Transactions, and the money that they move.
 
+use fencepost::sql::Statement;
 use fencepost_service::{Code, Command, Strategy};
 use serde_json::json;
 
@@ -12,6 +13,7 @@ crate::on_every_database!(
     transfers_in_opposite_orders_all_finish_and_conserve_money,
     a_seat_a_ticket_and_the_payment_or_nothing,
     a_transaction_past_a_limit_is_refused_before_its_load,
+    short_requests_with_long_replies_are_refused_or_spread_over_commits,
 );
 
 async fn transfers_in_opposite_orders_all_finish_and_conserve_money(engine: Engine) {
@@ -106,4 +108,33 @@ async fn a_transaction_past_a_limit_is_refused_before_its_load(engine: Engine) {
     }
     assert_eq!(rig.tap.take_counts(), (2, 0), "it only looks the holds up");
     rig.ok(cancels(2)).await;
+}
+
+async fn short_requests_with_long_replies_are_refused_or_spread_over_commits(engine: Engine) {
+    let rig = Rig::new(engine, Strategy::Batched).await;
+    let skus = Vec::from_iter((0..200).map(|number| format!("{number:0200}")));
+    let items = skus.iter().map(|sku| json!({"sku": sku, "quantity": 100}));
+    rig.ok(import(items)).await;
+    let cart = Vec::from_iter(skus.iter().map(|sku| (&**sku, 1)));
+    let holds = transaction(vec![hold(&cart); 10]);
+    let refusal = rig.refused(holds).await;
+    assert!(refusal.detail.contains("rows and events"), "{refusal}");
+    assert_eq!(rig.level(&skus[0]).await, (100, 0));
+
+    rig.ok(open("ann", "0")).await;
+    let sql = rig.site.connect().sql;
+    let holdings = skus.iter().map(|it| format!("('{}', 'ann', '{it}', '1')", rig.tenant));
+    let holdings = Vec::from_iter(holdings).join(",");
+    let insert = Statement::write(format!("INSERT INTO holdings VALUES {holdings}"));
+    sql.query(insert).await.unwrap();
+    let deposits = |count| transaction(vec![deposit("ann", "1"); count]);
+    let refusal = rig.refused(deposits(100)).await;
+    assert!(refusal.detail.contains("replies"), "{refusal}");
+
+    rig.tap.take_counts();
+    let writes = vec![(None, deposits(30)); 3];
+    let written = rig.batch(set("other", 1), writes).await;
+    assert_eq!(count(&written, None), 3);
+    assert_eq!(rig.tap.take_counts().1, 3, "the third waits for a commit of its own");
+    assert_eq!(json!(rig.service().account(&id("ann")).await.unwrap())["balance"], "90");
 }
