@@ -18,6 +18,8 @@ export default defineConfig(
   {
     // They show that the generated types need no help.
     files: ["examples/checkout/*.ts", "tests/client/*.ts"],
-    rules: { "@typescript-eslint/consistent-type-assertions": ["error", { assertionStyle: "never" }] },
+    rules: {
+      "@typescript-eslint/consistent-type-assertions": ["error", { assertionStyle: "never" }],
+    },
   },
 );

@@ -33,7 +33,7 @@ export class Follower {
   async #copyAll(): Promise<string> {
     const end = must(await this.#api.GET("/v1/events", { params: { query: { after: "now" } } }));
     this.stock.clear();
-    for (let cursor: string | null = ""; cursor !== null; ) {
+    for (let cursor: string | null = ""; cursor !== null;) {
       const page: { items: Schemas["Stock"][]; next: string | null } = must(
         await this.#api.GET("/v1/stock", { params: { query: { cursor, limit: 1000 } } }),
       );

@@ -18,14 +18,19 @@ const stocked = (sku, quantity) => ({ op: "setStock", sku, quantity });
 test("a cart is edited, found and sold, and then its SKU can go", async () => {
   await ok(api.put("/v1/stock/tea", { quantity: 3 }));
   const lines = (quantity) => [{ sku: "tea", quantity }];
-  const { id } = await expectStatus(201, api.post("/v1/holds", { lines: lines(1), reference: "7" }));
+  const { id } = await expectStatus(
+    201,
+    api.post("/v1/holds", { lines: lines(1), reference: "7" }),
+  );
   const edit = (body) => api.request("PATCH", `/v1/holds/${id}`, body);
   const edited = await ok(edit({ lines: lines(3), ttl_seconds: 900, if_version: 1 }));
   assert.deepEqual([edited.lines, edited.version], [lines(3), 2]);
   await expectProblem(409, "version_mismatch", edit({ lines: lines(1), if_version: 1 }));
   const { shortages } = await expectProblem(409, "insufficient_stock", edit({ lines: lines(4) }));
   assert.deepEqual(shortages, [{ sku: "tea", requested: 4, available: 3 }]);
-  assert.deepEqual((await ok(api.get("/v1/holds?sku=tea&reference=7&status=held"))).items, [edited]);
+  assert.deepEqual((await ok(api.get("/v1/holds?sku=tea&reference=7&status=held"))).items, [
+    edited,
+  ]);
 
   await expectProblem(409, "in_use", api.request("DELETE", "/v1/stock/tea"));
   await ok(api.post(`/v1/holds/${id}/confirm`, { if_available: true }));
@@ -75,7 +80,10 @@ test("a transaction takes 100 steps on 1,000 keys, and no more", async () => {
   await expectInvalid(transact(list(101, () => stocked("step-0", 1))), /^steps: .*100.*101/);
   const items = list(1000, (index) => ({ sku: `key-${index}`, quantity: 1 }));
   await ok(api.post("/v1/imports/stock", { items }));
-  const holds = [items.slice(0, 500), items.slice(500)].map((lines) => ({ op: "createHold", lines }));
+  const holds = [items.slice(0, 500), items.slice(500)].map((lines) => ({
+    op: "createHold",
+    lines,
+  }));
   await expectInvalid(transact([...holds, stocked("step-0", 1)]), /1,?000/);
   await ok(transact(holds));
 });
