@@ -18,12 +18,10 @@ pub enum LockHome {
 impl Database {
     /// Makes `home` the place of the locks, unless they have one. True if it is theirs.
     pub async fn claim_locks(&self, home: LockHome) -> Result<bool> {
-        // No tenant has an empty name.
+        // No tenant has an empty name. No column is named, since the migrator does this before it
+        // renames one.
         let keep = self.sql.dialect().on_conflict_ignore("tenant");
-        let insert = format!(
-            "INSERT INTO key_versions (tenant, name, version, decided_at) \
-             VALUES ('', 'locks', ?, 0) {keep}"
-        );
+        let insert = format!("INSERT INTO key_versions VALUES ('', 'locks', ?, 0) {keep}");
         self.sql
             .query(Statement::write(insert).bind(home as i64))
             .await?;

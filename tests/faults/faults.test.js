@@ -10,7 +10,6 @@ import { GENERAL_FAULTS, REDIS_FAULTS } from "./faults.ts";
 import { runScenario } from "./scenario.ts";
 import { Stack } from "./stack.ts";
 import { Stalls } from "./stalls.ts";
-import { accepted } from "./workloads/workload.ts";
 
 let stack;
 before(async () => (stack = await Stack.start(1)));

@@ -85,7 +85,11 @@ impl Service {
     /// How many a list may make, of a Worker's 50 subrequests. Each expires hundreds, and outside a
     /// lane takes a call for every lock and every load.
     pub(super) fn most_expiry_commits(&self) -> usize {
-        if self.settings.strategy.has_lanes() { 10 } else { 4 }
+        if self.settings.strategy.has_lanes() {
+            10
+        } else {
+            4
+        }
     }
 
     /// Expires as many of those that are [due](Expiring::due) as fit in a commit, and says how many.

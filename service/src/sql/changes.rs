@@ -81,7 +81,12 @@ impl Changes {
             Value::Text(text) => BYTES_A_VALUE + text.len(),
             _ => BYTES_A_VALUE,
         };
-        self.bytes += row.as_ref().unwrap_or(&key).iter().map(bytes).sum::<usize>();
+        self.bytes += row
+            .as_ref()
+            .unwrap_or(&key)
+            .iter()
+            .map(bytes)
+            .sum::<usize>();
         rows.insert(key, row);
     }
 

@@ -116,14 +116,16 @@ async fn short_requests_with_long_replies_are_refused_or_spread_over_commits(eng
     let items = skus.iter().map(|sku| json!({"sku": sku, "quantity": 100}));
     rig.ok(import(items)).await;
     let cart = Vec::from_iter(skus.iter().map(|sku| (&**sku, 1)));
-    let holds = transaction(vec![hold(&cart); 10]);
+    let holds = transaction(vec![hold(&cart); 20]);
     let refusal = rig.refused(holds).await;
     assert!(refusal.detail.contains("rows and events"), "{refusal}");
     assert_eq!(rig.level(&skus[0]).await, (100, 0));
 
     rig.ok(open("ann", "0")).await;
     let sql = rig.site.connect().sql;
-    let holdings = skus.iter().map(|it| format!("('{}', 'ann', '{it}', '1')", rig.tenant));
+    let holdings = skus
+        .iter()
+        .map(|it| format!("('{}', 'ann', '{it}', '1')", rig.tenant));
     let holdings = Vec::from_iter(holdings).join(",");
     let insert = Statement::write(format!("INSERT INTO holdings VALUES {holdings}"));
     sql.query(insert).await.unwrap();
@@ -135,6 +137,13 @@ async fn short_requests_with_long_replies_are_refused_or_spread_over_commits(eng
     let writes = vec![(None, deposits(30)); 3];
     let written = rig.batch(set("other", 1), writes).await;
     assert_eq!(count(&written, None), 3);
-    assert_eq!(rig.tap.take_counts().1, 3, "the third waits for a commit of its own");
-    assert_eq!(json!(rig.service().account(&id("ann")).await.unwrap())["balance"], "90");
+    assert_eq!(
+        rig.tap.take_counts().1,
+        3,
+        "the third waits for a commit of its own"
+    );
+    assert_eq!(
+        json!(rig.service().account(&id("ann")).await.unwrap())["balance"],
+        "90"
+    );
 }
