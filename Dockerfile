@@ -1,4 +1,4 @@
-# The command `fencepost`. See docs/server.md.
+# The command `fencepost`. See docs/deployment.md.
 FROM rust:1.91-slim-trixie AS build
 WORKDIR /source
 COPY . .
