@@ -21,7 +21,7 @@ export interface Block {
 
 export function readBlocks(page: string): Block[] {
   const blocks = readFileSync(fromRoot(page), "utf8").matchAll(
-    /(?:Save this as `(\S+)`:\s+)?^```(\w*)\n([^]*?)^```/gm,
+    /(?:Save\s+this\s+as\s+`(\S+)`:\s+)?^```(\w*)\n([^]*?)^```/gm,
   );
   return [...blocks].map(([, file, language = "", code = ""]) => ({ language, code, file }));
 }
