@@ -10,6 +10,7 @@ import {
   expectProblem,
   expectStatus,
   INSTANCES,
+  OWN_LOCKS,
   purchase,
   volley,
 } from "./helpers.js";
@@ -69,6 +70,19 @@ describe("a volley", () => {
       [1, 200],
       [0, 200],
     ]);
+  });
+
+  test("is abandoned on every instance when its reader hangs up", async () => {
+    const sandbox = await stocked(100, { strategy: OWN_LOCKS, work_ms: 300, instances: INSTANCES });
+    const response = await fetch(`${host.url}/v1/volleys`, {
+      method: "POST",
+      headers: { authorization: `Bearer ${sandbox.token}` },
+      body: JSON.stringify({ requests: purchases(80) }),
+    });
+    for await (const chunk of response.body) if (Buffer.from(chunk).includes("\n")) break;
+    // This queues behind all that still wait.
+    const last = await expectStatus(200, sandbox.post("/v1/stock/tea/decrease", { quantity: 1 }));
+    assert.ok(last.on_hand > 60, `${100 - last.on_hand} were sold: an instance's half, or more`);
   });
 
   test("gives a bad request its own error, and cannot open sandboxes or fire volleys", async () => {

@@ -9,8 +9,10 @@ use fencepost::platform::BoxFuture;
 use fencepost::store::Store;
 use fencepost_api::{Api, Host, Lanes, LockQueues, Peer, missing};
 use fencepost_service::{Database, DatabaseKind, Result, Strategy, Tenant};
+use futures_util::StreamExt;
+use send_wrapper::SendWrapper;
 use worker::Env;
-use worker::web_sys::console;
+use worker::web_sys::{AbortController, console};
 use worker::worker_sys::Fetcher;
 
 use crate::bindings::{Databases, binding, with_vars};
@@ -87,17 +89,30 @@ impl Host for Cloudflare {
 /// A copy of this Worker on the same storage.
 struct PeerWorker(Fetcher);
 
+/// Goes with a reply's body. The host does not tell the peer of a reader that just stops reading.
+struct HangUp(AbortController);
+
+impl Drop for HangUp {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
 impl Peer for PeerWorker {
     fn send(&self, request: Request<String>) -> BoxFuture<'_, Result<Response<Body>, String>> {
         Box::pin(async move {
+            let hang_up = HangUp(AbortController::new().map_err(|thrown| js::message(&thrown))?);
             let init = js::object([
                 ("method", request.method().as_str().into()),
                 ("headers", response::headers_to_js(request.headers()).into()),
                 ("body", request.body().into()),
+                ("signal", hang_up.0.signal().into()),
             ]);
             let sent = js::fetch(&self.0, &request.uri().to_string(), init).await;
             let sent = sent.map_err(|thrown| js::message(&thrown))?;
-            let mut response = Response::new(request::streamed(sent.body()));
+            let chunks = request::streamed(sent.body()).into_data_stream();
+            let chunks = chunks.inspect(move |_| _ = &hang_up);
+            let mut response = Response::new(Body::from_stream(SendWrapper::new(chunks)));
             *response.status_mut() = sent.status().try_into().unwrap_or_default();
             *response.headers_mut() = request::headers(&sent.headers());
             Ok(response)

@@ -1,6 +1,7 @@
 //! Sandboxes and volleys, which the browser lab runs on. They wrap the other routes, which do not
 //! know them.
 
+mod lines;
 mod list;
 mod peer;
 mod strategies;

@@ -1,6 +1,5 @@
 //! Many requests at once from inside the API, since a browser opens only six connections.
 
-use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
 use axum::http::header::AUTHORIZATION;
@@ -8,12 +7,13 @@ use axum::http::request::Parts;
 use axum::http::{Request, Response};
 use fencepost::platform::{BoxFuture, lock};
 use fencepost_service::{Error, Id, Result, Whole, bounded_list, optional};
-use futures_channel::mpsc::{UnboundedSender, unbounded};
+use futures_channel::mpsc::UnboundedSender;
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
+use super::lines::Lines;
 use super::{Lab, peer};
 use crate::deployment::{Access, bearer};
 use crate::http::upload::InMemory;
@@ -30,7 +30,8 @@ pub fn route(lab: Arc<Lab>) -> Route {
     Route::raw::<_, VolleyReply, _>("POST /v1/volleys", "fireVolley", fire)
         .about(
             "Send many requests at the same moment. Only a sandbox may, and each counts against \
-             its cap. The reply has one line of JSON for each, in the order that they end.",
+             its cap. The reply has one line of JSON for each, in the order that they end. \
+             Hanging up abandons those that have not ended.",
         )
         .access(Access::Sandbox)
         .media_type(NDJSON)
@@ -136,7 +137,6 @@ impl Volley {
 /// A volley that is being fired. Its reply ends, and its room comes free, with the last of its tasks.
 struct Firing {
     call: Arc<Call>,
-    /// If its reader has left, nothing is sent, and the tasks carry on.
     lines: UnboundedSender<String>,
     /// Those of its large replies.
     rooms: Mutex<Vec<Arc<Admission>>>,
@@ -154,21 +154,20 @@ async fn fire(lab: Arc<Lab>, call: Arc<Call>, mut own: Volley) -> Result<Reply> 
     let (list, tenant) = (lab.list(scope)?, &sandbox.caller.tenant);
     list.charge(tenant, own.cost(), whole_cost).await?;
 
-    let (lines, body) = unbounded();
+    let (lines, mut body) = Lines::new(count, scope.runtime.clone());
     let firing = Arc::new(Firing {
         call: call.clone(),
         lines,
         rooms: Mutex::default(),
     });
     if let Some(half) = half {
-        scope.runtime.spawn(Box::pin(firing.clone().relay(half)));
+        body.spawn(Box::pin(firing.clone().relay(half)));
     }
     for (place, asked) in own.requests.into_iter().enumerate() {
         let index = place * (1 + usize::from(is_shared));
-        scope.runtime.spawn(firing.clone().shoot(asked, index));
+        body.spawn(firing.clone().shoot(asked, index));
     }
-    let body = axum::body::Body::from_stream(body.map(Ok::<_, Infallible>));
-    let reply = Reply::new(200, Content::Stream(body)).header("content-type", NDJSON);
+    let reply = Reply::new(200, Content::Stream(body.into())).header("content-type", NDJSON);
     // A proxy that compressed the lines would hold them back.
     Ok(reply.header("cache-control", "no-transform"))
 }
