@@ -2,36 +2,34 @@ import type { ComponentChildren, VNode } from "preact";
 
 import { whole } from "../format.ts";
 import { Icon } from "../views/parts.tsx";
-import type { Action, Report } from "./messages.ts";
-import type { Happening } from "./session.ts";
-import type { Standing } from "./story.ts";
+import { Button } from "./button.tsx";
+import type { Action, Happening, News } from "./messages.ts";
+import { can, type Standing } from "./standing.ts";
 
 const STATES: Record<Standing["state"], string> = {
+  off: "not started",
   idle: "idle",
   waiting: "in the queue",
   holding: "holds the lock",
+  writing: "writing",
+  leaving: "letting go",
   frozen: "frozen",
   lost: "lost the lock",
 };
 
 interface Props {
   standing: Standing;
-  isOn: boolean;
-  onAction(action: Action | "wake"): void;
+  onAction(action: Action): void;
 }
 
-export function ClientCard({ standing: { name, state, fence }, isOn, onAction }: Props): VNode {
-  // The buttons stay in place and focusable, so that a keyboard does not lose its place.
-  const button = (label: string, action: Action | "wake", isPossible: boolean): VNode => (
-    <button
-      type="button"
-      aria-disabled={!isPossible}
-      onClick={() => isPossible && onAction(action)}
-    >
+export function ClientCard({ standing, onAction }: Props): VNode {
+  const { name, state, fence } = standing;
+  // Each action keeps its own button, so that a second press cannot land on another.
+  const button = (label: string, action: Action): VNode => (
+    <Button aria-disabled={!can(standing, action)} onPress={() => onAction(action)}>
       {label}
-    </button>
+    </Button>
   );
-  const isHolding = state === "holding";
   return (
     <div class="card client" role="group" aria-label={name} data-state={state}>
       <h3>
@@ -47,13 +45,13 @@ export function ClientCard({ standing: { name, state, fence }, isOn, onAction }:
         )}
       </p>
       <div>
-        {state === "frozen"
-          ? button("Wake and write", "wake", true)
-          : button("Freeze", "freeze", isHolding)}
-        {button("Write", "write", isHolding)}
-        {isHolding || state === "frozen"
-          ? button("Release", "release", isHolding)
-          : button("Queue", "queue", isOn && state !== "waiting")}
+        {button("Queue", "queue")}
+        {button("Write", "write")}
+        {button("Release", "release")}
+      </div>
+      <div>
+        {button("Freeze", "freeze")}
+        {button("Wake and write", "wake")}
       </div>
     </div>
   );
@@ -73,48 +71,58 @@ function Fence({ value }: { value: number }): VNode {
 export function Log({ history }: { history: Happening[] }): VNode {
   return (
     <ol class="card log" aria-label="What happened">
-      {history.map(({ name, atMs, report }) => (
-        <li class={report.kind}>
-          <time>{(atMs / 1000).toFixed(1)} s</time>
-          <span>
-            <b>{name}</b> {describe(report)}
-          </span>
-        </li>
-      ))}
+      {history.map(({ name, atMs, news }) => {
+        const words = describe(news);
+        return (
+          words && (
+            <li class={news.kind}>
+              <time>{(atMs / 1000).toFixed(1)} s</time>
+              <span>
+                <b>{name}</b> {words}
+              </span>
+            </li>
+          )
+        );
+      })}
     </ol>
   );
 }
 
-function describe(report: Report): ComponentChildren {
-  switch (report.kind) {
-    case "waiting":
+function describe(news: News): ComponentChildren {
+  switch (news.kind) {
+    case "queue":
       return "asks for the lock.";
     case "granted":
       return (
         <>
-          gets the lock, and stamps the record with fence <Fence value={report.fence} />.
+          gets the lock, and stamps the record with fence <Fence value={news.fence} />.
         </>
       );
-    case "frozen":
+    case "freeze":
       return "freezes, and renews no more.";
-    case "woke":
+    case "wake":
       return "wakes, and sends its write as if no time had passed.";
-    case "wrote":
+    case "accepted":
       return (
         <>
-          wrote. <Icon name="held" /> <strong>Accepted:</strong> the record still bears its fence.
+          wrote{news.isLate && " after its lease had ended"}. <Icon name="held" />{" "}
+          <strong>Accepted:</strong> the record still bears its fence.
         </>
       );
     case "refused":
       return (
         <>
-          wrote with fence <Fence value={report.fence} />. <Icon name="broken" />{" "}
-          <strong>Refused:</strong> the record now bears <Fence value={report.stamp} />.
+          wrote with fence <Fence value={news.fence} />. <Icon name="broken" />{" "}
+          <strong>Refused:</strong> the record now bears <Fence value={news.stamp} />.
         </>
       );
     case "lost":
       return "learns that its lease has ended.";
-    default:
+    case "release":
       return "releases the lock.";
+    case "rest":
+      return "stops holding or waiting, since you are away.";
+    default:
+      return undefined;
   }
 }

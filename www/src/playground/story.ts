@@ -1,58 +1,54 @@
-// What the clients' reports add up to.
+// The history in words: what has just happened, and what to try next.
 
-import { LEASE_MS } from "./messages.ts";
-import { type Happening, type Name, NAMES } from "./session.ts";
+import { type Happening, IDLE_MS, LEASE_MS, NAMES } from "./messages.ts";
+import { type Standing, standingOf } from "./standing.ts";
 
-export interface Standing {
-  name: Name;
-  state: "idle" | "waiting" | "holding" | "frozen" | "lost";
-  fence?: number;
-}
-
-export function standings(history: Happening[]): Standing[] {
-  return NAMES.map((name) =>
-    history.filter((happening) => happening.name === name).reduce(advance, { name, state: "idle" }),
-  );
-}
-
-function advance(standing: Standing, { name, report }: Happening): Standing {
-  switch (report.kind) {
-    case "waiting":
-      return { name, state: "waiting" };
-    case "granted":
-      return { name, state: "holding", fence: report.fence };
-    case "frozen":
-      return { ...standing, state: "frozen" };
-    case "wrote":
-      return standing.state === "frozen" ? { ...standing, state: "holding" } : standing;
-    case "lost":
-    case "refused":
-      return { ...standing, state: "lost" };
-    case "released":
-      return { name, state: "idle" };
-    default:
-      return standing;
-  }
-}
-
-/** Says where things stand, and what to try next. */
 export function advice(history: Happening[]): string {
-  const clients = standings(history);
-  const holder = clients.find(({ state }) => state === "holding");
-  const frozen = clients.find(({ state }) => state === "frozen");
-  const latest = history.findLast(({ report }) => report.kind !== "lost");
-  if (latest?.report.kind === "refused") {
-    return `${latest.name}'s late write was refused. The lock could not have stopped it; the fence did.`;
+  return `${outcome(history)} ${outlook(history)}`.trim();
+}
+
+/** What came of the last command, for as long as it is the last. */
+function outcome(history: Happening[]): string {
+  const latest = history.findLast(({ news }) => !["granted", "lost", "left"].includes(news.kind));
+  if (!latest) return "";
+  const { name, news } = latest;
+  switch (news.kind) {
+    case "refused":
+      return `${name}'s late write was refused. The lock could not have stopped it; the fence did.`;
+    case "accepted":
+      return news.isLate
+        ? `${name}'s lease had run out, yet the write was accepted: nobody had stamped the record since.`
+        : `${name} wrote within the lease, and the write was accepted.`;
+    case "rest":
+      return `You were away for ${IDLE_MS / 1000} seconds, so the clients stopped calling the server.`;
+    default:
+      return "";
   }
-  if (frozen && holder) {
-    return `${holder.name} has the lock and a greater fence, but ${frozen.name} does not know. Wake ${frozen.name}.`;
-  }
+}
+
+function outlook(history: Happening[]): string {
+  // The latest grant first: an earlier holder may not have heard of its loss yet.
+  const clients = NAMES.map((name) => standingOf(name, history)).sort(
+    (one, other) => (other.fence ?? 0) - (one.fence ?? 0),
+  );
+  const find = (state: Standing["state"]) => clients.find((client) => client.state === state);
+  const [writer, holder, waiter] = [find("writing"), find("holding"), find("waiting")];
+  const frozen = clients.findLast(({ state }) => state === "frozen");
+  if (writer) return `${writer.name}'s write is on its way…`;
   if (frozen) {
-    return `${frozen.name} has stopped renewing. The lease runs out within ${LEASE_MS / 1000} seconds of the freeze.`;
+    const { name } = frozen;
+    const stamper = history.findLast(
+      ({ news }) => news.kind === "granted" && news.fence > (frozen.fence ?? 0),
+    );
+    if (stamper) {
+      return `${stamper.name} has stamped the record with a greater fence, but ${name} does not know. Wake ${name}.`;
+    }
+    return waiter
+      ? `${name} has stopped renewing. The lease runs out within ${LEASE_MS / 1000} seconds of the freeze, and the queue moves on.`
+      : `${name} has stopped renewing, but nobody is waiting to take over. Queue another client, or wake ${name}.`;
   }
   if (holder) return `${holder.name} holds the lock and keeps renewing it. Freeze ${holder.name}.`;
-  const isIdle = history.length > 0 && clients.every(({ state }) => state !== "waiting");
-  return isIdle
-    ? "The lock is free. Have someone join the queue."
-    : "The clients are asking for the lock…";
+  if (waiter) return "The lock is going to the first in the queue…";
+  if (find("off")) return "The clients are starting…";
+  return find("leaving") ? "The lock is being released…" : "The lock is free. Queue a client.";
 }

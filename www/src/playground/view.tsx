@@ -3,9 +3,12 @@ import { useRef, useState } from "preact/hooks";
 
 import { Failure } from "../api/http.ts";
 import { Alert } from "../views/parts.tsx";
+import { Button } from "./button.tsx";
 import { ClientCard, Log } from "./cards.tsx";
-import { type Happening, Session } from "./session.ts";
-import { advice, standings } from "./story.ts";
+import { type Happening, NAMES } from "./messages.ts";
+import { Session } from "./session.ts";
+import { standingOf } from "./standing.ts";
+import { advice } from "./story.ts";
 
 export function Playground(): VNode {
   const [history, setHistory] = useState<Happening[]>([]);
@@ -20,26 +23,26 @@ export function Playground(): VNode {
     setFailure(cause);
   }
 
-  function hear(happening: Happening): void {
-    const { report } = happening;
-    if (report.kind === "failed") end(new Failure(report.title, report.advice));
-    else setHistory((earlier) => [...earlier, happening]);
-  }
-
   async function begin(): Promise<void> {
     const { signal } = (life.current = new AbortController());
     setHistory([]);
     setFailure(undefined);
     setOn(true);
     try {
-      setSession(await Session.open(signal, hear));
+      setSession(await Session.open(signal, { onChange: setHistory, onFailure: end }));
     } catch (error) {
       if (!signal.aborted) end(Failure.from(error));
     }
   }
 
   return (
-    <section class="playground" id="playground" aria-labelledby="playground-title">
+    <section
+      class="playground"
+      id="playground"
+      aria-labelledby="playground-title"
+      onPointerMove={() => session?.stayAwake()}
+      onKeyDown={() => session?.stayAwake()}
+    >
       <header>
         <h2 id="playground-title">Lock playground</h2>
         <p>
@@ -51,13 +54,9 @@ export function Playground(): VNode {
           These three clients are the <code>fencepost</code> npm package, as WebAssembly in three
           threads of this page, queueing at <code>/v1/locks</code>.
         </p>
-        <button
-          type="button"
-          class={isOn ? "" : "primary"}
-          onClick={() => (isOn ? end() : begin())}
-        >
+        <Button class={isOn ? "" : "primary"} onPress={() => (isOn ? end() : begin())}>
           {isOn ? "End the playground" : "Start the playground"}
-        </button>
+        </Button>
       </header>
       <div class="stage">
         {failure && <Alert failure={failure} />}
@@ -65,11 +64,10 @@ export function Playground(): VNode {
           {isOn ? advice(history) : "Start the playground, then freeze whoever holds the lock."}
         </p>
         <div class="clients">
-          {standings(isOn ? history : []).map((standing) => (
+          {NAMES.map((name) => (
             <ClientCard
-              standing={standing}
-              isOn={isOn && history.some(({ name }) => name === standing.name)}
-              onAction={(action) => session?.tell(standing.name, action)}
+              standing={standingOf(name, isOn ? history : [])}
+              onAction={(action) => session?.tell(name, action)}
             />
           ))}
         </div>
