@@ -1,8 +1,13 @@
 //! The API's description of itself, made from the route table.
 
+mod example;
+mod fields;
+mod html;
+mod meanings;
 mod openapi;
 mod page;
 mod problems;
+mod schema;
 mod steps;
 
 use std::sync::Arc;
@@ -28,7 +33,7 @@ pub fn routes() -> [Route; 2] {
         .about("Read this API's OpenAPI 3.1 document.")
         .access(Access::Open),
         Route::raw::<_, String, _>("GET /docs", "getReference", async |call: Arc<Call>, ()| {
-            let page = Reply::text(200, HTML, page::render(&document(&call.scope.table)));
+            let page = Reply::text(200, HTML, page::render(&call.scope.table));
             Ok(page.header("content-security-policy", PAGE_POLICY))
         })
         .about("Read this API's reference as a page.")

@@ -10,10 +10,11 @@ use crate::deployment::Access;
 use crate::http::PROBLEM_JSON;
 use crate::route::{Group, Route, Schemas, step};
 
-const ABOUT: &str = "Stock that is never oversold, seats that are never double-booked, accounts \
-    that are never overdrawn, and fenced locks. Send JSON with `Authorization: Bearer TOKEN`. An \
-    unknown field or query parameter is refused. After a 503, wait for `Retry-After` and send the \
-    request again with the same `Idempotency-Key`.";
+const SUMMARY: &str = "Stock that is never oversold, seats that are never double-booked, accounts \
+    that are never overdrawn, and fenced locks.";
+const ABOUT: &str = "Send JSON with `Authorization: Bearer TOKEN`. An unknown field or query \
+    parameter is refused. After a 503, wait for `Retry-After` and send the request again with the \
+    same `Idempotency-Key`.";
 
 pub fn document(table: &[Group]) -> Value {
     let mut schemas = Schemas::default();
@@ -35,6 +36,7 @@ pub fn document(table: &[Group]) -> Value {
         "info": {
             "title": "Fencepost API",
             "version": env!("CARGO_PKG_VERSION"),
+            "summary": SUMMARY,
             "description": ABOUT,
         },
         "tags": Value::from_iter(tags),
@@ -57,6 +59,7 @@ fn operation(route: &Route, tag: &str, table: &[Group], schemas: &mut Schemas) -
         Access::Open => json!([]),
         _ => json!([{ "token": [] }]),
     };
+    operation["x-access"] = access(route.access).into();
     let id = schemas.refer::<Id>();
     let in_path = route
         .parameter()
@@ -80,6 +83,16 @@ fn operation(route: &Route, tag: &str, table: &[Group], schemas: &mut Schemas) -
         .collect();
     operation["responses"] = responses(route, table, schemas);
     operation
+}
+
+fn access(access: Access) -> &'static str {
+    match access {
+        Access::Open => "It needs no token.",
+        Access::Token => "It takes `API_TOKEN` or a sandbox's token.",
+        Access::Locks => "It takes `API_TOKEN`, `LOCKS_TOKEN` or a sandbox's token.",
+        Access::Storefront => "It takes `API_TOKEN`, `STOREFRONT_TOKEN` or a sandbox's token.",
+        Access::Sandbox => "It takes only a sandbox's token.",
+    }
 }
 
 fn responses(route: &Route, table: &[Group], schemas: &mut Schemas) -> Value {

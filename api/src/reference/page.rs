@@ -2,178 +2,162 @@
 
 use serde_json::Value;
 
-const STYLE: &str = include_str!("style.css");
+use super::html::{escape, members, paragraph, prose, text};
+use super::schema::{Field, Schema};
+use super::{example, fields, openapi};
+use crate::route::{Group, Route};
 
-pub fn render(document: &Value) -> String {
-    let title = prose(&document["info"]["title"]);
-    let description = prose(&document["info"]["description"]);
-    let tags: Vec<_> = items(&document["tags"])
-        .filter_map(|tag| tag["name"].as_str())
-        .collect();
-    let links = concat(&tags, |tag| format!("<a href='#{tag}'>{tag}</a>"));
-    let sections = concat(&tags, |tag| section(document, tag));
-    let types = concat(members(&document["components"]["schemas"]), named_type);
+const STYLE: &str = include_str!("style.css");
+const GUIDE: &str = include_str!("guide.html");
+
+/// Only the Worker serves the lab.
+const WAY_BACK: &str = match cfg!(target_family = "wasm") {
+    true => "<a href='/'>← Lab</a>",
+    false => "",
+};
+
+/// The table gives the routes their order, which the document does not keep.
+pub fn render(table: &[Group]) -> String {
+    let document = openapi::document(table);
+    let (info, types) = (&document["info"], &document["components"]["schemas"]);
+    let (mut links, mut sections) = (String::new(), String::new());
+    for Group { name, routes } in table {
+        let id = name.replace(' ', "-");
+        links += &format!("<a href='#{id}'>{name}</a>");
+        sections += &format!("<h2 id='{id}'>{name}</h2>");
+        for Route { method, path, .. } in routes.iter().map(|it| &**it) {
+            let operation = &document["paths"][path][method.to_ascii_lowercase()];
+            sections += &route(types, method, path, operation);
+        }
+    }
+    let (title, version) = (text(&info["title"]), text(&info["version"]));
+    let about = text(&info["summary"]);
+    let (errors, values) = (errors(types), values(types));
     format!(
         "<!doctype html><html lang='en'><meta charset='utf-8'>\
          <meta name='viewport' content='width=device-width, initial-scale=1'>\
          <link rel='icon' href='data:,'><title>{title}</title><style>{STYLE}</style>\
-         <main><h1>{title}</h1><p>{description}</p>\
-         <nav>{links}<a href='#Types'>Types</a><a href='/openapi.json'>openapi.json</a></nav>\
-         {sections}<h2 id='Types'>Types</h2>{types}</main></html>"
+         <header>{WAY_BACK}<b>{title} <small>{version}</small></b><a href='#contents'>Contents</a></header>\
+         <nav id='contents' aria-label='Contents'>\
+         <div><a href=#token>The token</a><a href=#checkout>A checkout</a>\
+         <a href=#requests>Requests</a><a href=#repeating>Repeating a write</a></div>\
+         <div>{links}</div><div><a href='#errors'>Errors</a><a href='#values'>Values</a>\
+         <a href='/openapi.json'>openapi.json</a></div></nav>\
+         <main><h1>Reference</h1><p>{about}</p>{GUIDE}{sections}\
+         <h2 id='errors'>Errors</h2>{errors}<h2 id='values'>Values</h2>{values}</main></html>"
     )
 }
 
-fn section(document: &Value, tag: &str) -> String {
-    let routes = concat(members(&document["paths"]), |(path, methods)| {
-        let tagged = members(methods).filter(|(_, operation)| operation["tags"][0] == tag);
-        concat(tagged, |(method, operation)| route(method, path, operation))
-    });
-    format!("<h2 id='{tag}'>{tag}</h2>{routes}")
-}
-
-fn route(method: &str, path: &str, operation: &Value) -> String {
-    let parameters = concat(items(&operation["parameters"]), |parameter| {
-        let name = format!(
-            "<code>{}</code> <small>{}</small>",
-            prose(&parameter["name"]),
-            prose(&parameter["in"])
-        );
-        row(&name, &parameter["schema"], parameter)
-    });
-    let body = concat(content(&operation["requestBody"]), |schema| {
-        row("JSON", schema, &Value::Null)
-    });
-    let replies = concat(members(&operation["responses"]), |(status, reply)| {
-        row(status, content(reply).unwrap_or(&Value::Null), reply)
-    });
-    format!(
-        "<details><summary><code><b>{}</b> {path}</code> <span>{}</span></summary>\
-         <p>{}</p>{}{}{}</details>",
-        method.to_ascii_uppercase(),
+fn route(types: &Value, method: &str, path: &str, operation: &Value) -> String {
+    let name = text(&operation["operationId"]);
+    let mut html = format!(
+        "<details class='route'><summary><code><b>{method}</b> {path}</code> <span>{}</span>\
+         </summary><div id='{name}'>{}<p class='type'>Operation <code>{name}</code>. {}</p>",
         prose(&operation["summary"]),
-        prose(&operation["description"]),
-        table("Parameters", &parameters),
-        table("Body", &body),
-        table("Replies", &replies),
-    )
-}
-
-fn named_type((name, schema): (&String, &Value)) -> String {
-    let fields = fields(schema);
-    let bases = items(&schema["allOf"]).filter(|part| part.get("$ref").is_some());
-    let bases = concat(bases, |base| {
-        format!("<p><small>{}, with:</small></p>", shape(base))
-    });
-    // Choices that have no names of their own are spelled out.
-    let choices = concat(items(&schema["oneOf"]), |choice| {
-        match self::fields(choice) {
-            fields if fields.is_empty() => fields,
-            fields => format!("<p><small>One choice:</small></p><table>{fields}</table>"),
+        paragraph(&operation["description"]),
+        prose(&operation["x-access"]),
+    );
+    if let Some(command) = example::curl(types, method, path, operation) {
+        html += &format!("<pre tabindex='0'>{}</pre>", escape(&command));
+    }
+    for (place, heading) in [("path", "Path"), ("query", "Query"), ("header", "Headers")] {
+        let list = fields::list(&Field::parameters(types, operation, place));
+        if !list.is_empty() {
+            html += &format!("<h3>{heading}</h3>{list}");
         }
-    });
-    let shape = match (fields.is_empty(), choices.is_empty()) {
-        (false, _) => format!("{bases}<table>{fields}</table>"),
-        (true, false) => choices,
-        (true, true) => format!("<p><small>{}</small></p>", shape(schema)),
-    };
-    let description = prose(&schema["description"]);
-    format!("<h3 id='type-{name}'>{name}</h3><p>{description}</p>{shape}")
-}
-
-fn fields(schema: &Value) -> String {
-    let own = concat(members(&schema["properties"]), |(name, field)| {
-        let required = items(&schema["required"]).any(|required| required == name);
-        let note = if required {
-            ""
-        } else {
-            " <small>optional</small>"
+    }
+    if let Some(body) = Schema::of_body(types, &operation["requestBody"]) {
+        html += &format!("<h3>Body</h3>{}", fields::body(body));
+    }
+    let (mut refusals, mut failures) = (String::new(), Vec::new());
+    for (status, reply) in members(&operation["responses"]) {
+        let Some(body) = Schema::of_body(types, reply) else {
+            continue;
         };
-        // An optional field of a named type has its description beside the reference.
-        let described = items(&field["oneOf"]).find(|choice| choice.get("description").is_some());
-        row(
-            &format!("<code>{name}</code>{note}"),
-            field,
-            described.unwrap_or(field),
-        )
-    });
-    own + &concat(items(&schema["allOf"]), fields)
-}
-
-/// A schema in a few words, with links to the types that it names.
-fn shape(schema: &Value) -> String {
-    let joined = |key: &str, separator: &str, show: fn(&Value) -> String| {
-        let parts: Vec<_> = items(&schema[key]).map(show).collect();
-        (!parts.is_empty()).then(|| parts.join(separator))
-    };
-    if let Some(name) = schema["$ref"].as_str().and_then(|to| to.rsplit('/').next()) {
-        return format!("<a href='#type-{name}'>{name}</a>");
+        if status.starts_with('2') {
+            html += &format!("<h3>Reply: {status}</h3>{}", fields::body(body));
+            continue;
+        }
+        let problems = body.choices().into_iter().chain([body]);
+        for problem in problems.filter_map(Problem::read) {
+            let link = format!("<a href='#{0}'><code>{0}</code></a>", problem.code);
+            // Nearly every route has the other statuses.
+            if matches!(problem.status, 404 | 409 | 410) {
+                let meaning = paragraph(problem.meaning);
+                refusals += &format!("<li>{link} <span class='type'>{status}</span>{meaning}</li>");
+            } else {
+                failures.push(link);
+            }
+        }
     }
-    let kind = joined("enum", " | ", prose)
-        .or_else(|| joined("oneOf", " or ", shape))
-        .or_else(|| joined("anyOf", " or ", shape))
-        .or_else(|| joined("allOf", " with ", shape))
-        .or_else(|| {
-            schema
-                .get("items")
-                .map(|item| format!("list of {}", shape(item)))
+    html += "<h3>Errors</h3>";
+    if !refusals.is_empty() {
+        html += &format!("<ul class='fields'>{refusals}</ul>");
+    }
+    let failures = failures.join(", ");
+    html + &format!("<p class='type'>The general ones: {failures}.</p></div></details>")
+}
+
+/// One error's schema, as `problems.rs` writes it.
+struct Problem<'a> {
+    code: &'a str,
+    status: u64,
+    meaning: &'a Value,
+    own_members: &'a Value,
+}
+
+impl<'a> Problem<'a> {
+    fn read(schema: Schema<'a>) -> Option<Self> {
+        let own_members = &schema.json["allOf"][1];
+        let constant = |name| &own_members["properties"][name]["enum"][0];
+        Some(Self {
+            code: constant("code").as_str()?,
+            status: constant("status").as_u64()?,
+            meaning: &schema.json["description"],
+            own_members,
         })
-        .or_else(|| joined("type", " or ", prose))
-        .unwrap_or_else(|| prose(&schema["type"]));
-    let bounds = [
-        ("minimum", "from", ""),
-        ("maximum", "up to", ""),
-        ("maxLength", "up to", " characters"),
-        ("maxItems", "up to", " items"),
-    ];
-    kind + &concat(bounds, |(key, lead, unit)| {
-        concat(schema.get(key), |bound| format!(", {lead} {bound}{unit}"))
-    })
+    }
 }
 
-fn content(message: &Value) -> Option<&Value> {
-    members(&message["content"])
-        .next()
-        .map(|(_, media)| &media["schema"])
-}
-
-fn row(heading: &str, schema: &Value, described: &Value) -> String {
+fn errors(types: &Value) -> String {
+    let base = Schema::new(types, &types["Problem"]);
+    let mut by_status = Vec::new();
+    for (_, json) in members(types) {
+        let Some(problem) = Problem::read(Schema::new(types, json)) else {
+            continue;
+        };
+        let (code, status) = (problem.code, problem.status);
+        let mut own = Schema::new(types, problem.own_members).fields();
+        own.retain(|field| !["code", "status"].contains(&field.name));
+        let html = format!(
+            "<li id='{code}'><code>{code}</code> <span class='type'>{status}</span>{}{}</li>",
+            paragraph(problem.meaning),
+            fields::list(&own),
+        );
+        let place = by_status.partition_point(|(other, _)| *other <= status);
+        by_status.insert(place, (status, html));
+    }
     format!(
-        "<tr><th scope='row'>{heading}<td>{}<td>{}",
-        shape(schema),
-        prose(&described["description"])
+        "{}<details><summary>The members of every error</summary>{}</details>\
+         <ul class='fields'>{}</ul>",
+        paragraph(&base.json["description"]),
+        fields::list(&base.fields()),
+        String::from_iter(by_status.into_iter().map(|(_, html)| html)),
     )
 }
 
-fn table(heading: &str, rows: &str) -> String {
-    if rows.is_empty() {
-        return String::new();
-    }
-    format!("<h3>{heading}</h3><table>{rows}</table>")
-}
-
-/// Escaped text, with what stands between backticks set as code.
-fn prose(text: &Value) -> String {
-    let escaped = text
-        .as_str()
-        .unwrap_or_default()
-        .replace('&', "&amp;")
-        .replace('<', "&lt;");
-    concat(escaped.split('`').enumerate(), |(index, part)| {
-        match index % 2 {
-            0 => part.to_owned(),
-            _ => format!("<code>{part}</code>"),
+fn values(types: &Value) -> String {
+    let mut html = String::new();
+    for (name, json) in members(types) {
+        let mut schema = Schema::new(types, json);
+        schema.name = name;
+        if schema.is_value() {
+            html += &format!(
+                "<li id='type-{name}'><b>{name}</b> <span class='type'>{}</span>{}</li>",
+                fields::kind(schema),
+                paragraph(&json["description"]),
+            );
         }
-    })
-}
-
-fn concat<T>(parts: impl IntoIterator<Item = T>, show: impl FnMut(T) -> String) -> String {
-    parts.into_iter().map(show).collect()
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-fn members(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    object.as_object().into_iter().flatten()
+    }
+    format!("<ul class='fields'>{html}</ul>")
 }

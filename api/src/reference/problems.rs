@@ -3,6 +3,7 @@
 use fencepost_service::{Code, Error, Trace};
 use serde_json::{Value, json};
 
+use super::meanings::meaning;
 use crate::route::Schemas;
 
 /// The members that only one code has, and whether it always has them.
@@ -31,11 +32,13 @@ pub fn define_base(schemas: &mut Schemas) {
     let problem = json!({
         "type": "object",
         "description": "A refusal or a failure, as an RFC 9457 problem document. Programs should \
-            act on `code`.",
+            act on `code`. Only `outcome_unknown` can have had an effect.",
         "required": ["type", "title", "status", "code", "detail"],
         "properties": members,
     });
     schemas.define("Problem", problem);
+    // It is the answer to a request that is no operation, so none of them lists it.
+    refer(Code::MethodNotAllowed, schemas);
 }
 
 /// The schema of a problem with any of these codes.
@@ -51,7 +54,10 @@ fn refer(code: Code, schemas: &mut Schemas) -> Value {
     if schemas.get(&name).is_some() {
         return Schemas::reference(&name);
     }
-    let mut members = json!({ "code": { "type": "string", "enum": [code.as_str()] } });
+    let mut members = json!({
+        "code": { "type": "string", "enum": [code.as_str()] },
+        "status": { "type": "integer", "enum": [code.status()] },
+    });
     let mut required = vec!["code"];
     for (_, member, is_required) in MEMBERS.into_iter().filter(|it| it.0 == code) {
         let error = schemas.get("Error").expect("the base comes first");
@@ -61,6 +67,6 @@ fn refer(code: Code, schemas: &mut Schemas) -> Value {
     let own = json!({ "type": "object", "required": required, "properties": members });
     schemas.define(
         &name,
-        json!({ "allOf": [Schemas::reference("Problem"), own] }),
+        json!({ "description": meaning(code), "allOf": [Schemas::reference("Problem"), own] }),
     )
 }
