@@ -51,7 +51,7 @@ export function ClientCard({ standing, onAction }: Props): VNode {
       </div>
       <div>
         {button("Freeze", "freeze")}
-        {button("Wake and write", "wake")}
+        {button(state === "frozen" ? "Wake and write" : "Wake", "wake")}
       </div>
     </div>
   );
