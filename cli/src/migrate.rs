@@ -2,9 +2,11 @@
 //! Any number of migrators may run at once.
 
 use std::path::Path;
+use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::{Arg, ArgMatches, Command};
 use fencepost::runtime;
 use fencepost::sql::{Dialect, Server, Session, Sql, SqlError, Statement, TcpConnector};
 use fencepost_service::{Database, LockHome};
@@ -12,6 +14,7 @@ use include_dir::{Dir, include_dir};
 use rusqlite::TransactionBehavior;
 
 use crate::location::Location;
+use crate::settings::Settings;
 use crate::sqlite;
 
 static MIGRATIONS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../service/migrations");
@@ -40,8 +43,28 @@ impl Migration {
     }
 }
 
+pub fn command() -> Command {
+    let database = Arg::new("DATABASE")
+        .help("postgres://USER:PASSWORD@HOST/DATABASE, the same with mysql://, or a SQLite file")
+        .env("DATABASE")
+        .hide_env_values(true)
+        .required(true);
+    Command::new("migrate")
+        .about("Brings a database's tables up to date. Running it again changes nothing")
+        .arg(database)
+}
+
+pub async fn run(matches: &ArgMatches) -> Result<ExitCode> {
+    let location = Location::parse(Settings::read(matches).get("DATABASE").unwrap_or_default())?;
+    match apply(&location).await?.as_slice() {
+        [] => println!("Already up to date."),
+        applied => println!("Applied {}.", applied.join(", ")),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
 /// Gives the names of those that it applied.
-pub async fn run(location: &Location) -> Result<Vec<&'static str>> {
+pub async fn apply(location: &Location) -> Result<Vec<&'static str>> {
     let applied = match location {
         Location::File(path) => migrate_file(path),
         Location::Server(server) => migrate_server(server).await,

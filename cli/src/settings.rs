@@ -146,7 +146,7 @@ pub fn variable(kind: DatabaseKind) -> &'static str {
 }
 
 /// A secret read from a file often ends in a newline, and Docker keeps the quotes of an `.env` file.
-fn unquote(text: &str) -> &str {
+pub fn unquote(text: &str) -> &str {
     let text = text.trim();
     let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
     inside('"').or(inside('\'')).unwrap_or(text).trim()

@@ -37,7 +37,7 @@ impl Opened {
         let failed = || format!("cannot use {location}");
         Ok(match location {
             Location::File(path) => {
-                migrate::run(location).await?;
+                migrate::apply(location).await?;
                 Self::File(Arc::new(Sqlite::open(path).with_context(failed)?))
             }
             Location::Server(server) => {

@@ -6,10 +6,12 @@ mod metrics;
 mod to_the_end;
 
 use std::io;
+use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use clap::{ArgMatches, Command};
 use fencepost::runtime;
 use fencepost_api::{Api, Vars};
 use tokio::net::TcpListener;
@@ -20,7 +22,7 @@ use tokio_util::task::TaskTracker;
 use self::clients::Clients;
 use self::metrics::Metrics;
 use crate::host::Process;
-use crate::settings::Settings;
+use crate::settings::{self, Settings};
 
 /// Load balancers keep an idle connection for a minute, and fail a request if it closes sooner.
 const CLIENT_TIMEOUT_MS: u64 = 65_000;
@@ -31,7 +33,15 @@ const IDLE: Duration = Duration::from_secs(15);
 /// Longer than any write may wait for its keys.
 const LONGEST_STOP: Duration = Duration::from_secs(30);
 
-pub async fn run(settings: Settings) -> Result<()> {
+pub fn command() -> Command {
+    Command::new("serve")
+        .about("Runs the HTTP API, and its reference at /docs")
+        .after_help("A flag overrides its variable. Other users can see flags, so give secrets as variables.")
+        .args(settings::arguments())
+}
+
+pub async fn run(matches: &ArgMatches) -> Result<ExitCode> {
+    let settings = Settings::read(matches);
     if settings.get("API_TOKEN").is_none() {
         bail!(
             "API_TOKEN is not set. Make one, and give it to your callers too:\n  \
@@ -81,7 +91,7 @@ pub async fn run(settings: Settings) -> Result<()> {
     clients.stopping.cancel();
     clients.tasks.close();
     tokio::select! {
-        () = clients.tasks.wait() => Ok(()),
+        () = clients.tasks.wait() => Ok(ExitCode::SUCCESS),
         () = signals.next() => bail!("stopped by a second signal, with requests unanswered"),
         () = sleep(LONGEST_STOP) => bail!("stopped after {LONGEST_STOP:?}, with requests unanswered"),
     }
