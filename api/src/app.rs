@@ -75,6 +75,16 @@ fn router(routes: &[&Arc<Route>], lab: &Arc<Lab>) -> Router {
             methods.entry(route.method).or_insert(route);
         }
     }
+    // A word in a path hides no identifier from other methods: a lock may be named `batch`.
+    for (path, methods) in &mut paths {
+        let (parent, _) = (path.trim_end_matches('/').rsplit_once('/')).unwrap_or_default();
+        for &route in routes {
+            let last = route.parameter().unwrap_or_default();
+            if route.path == format!("{parent}/{{{last}}}") {
+                methods.entry(route.method).or_insert(route);
+            }
+        }
+    }
     let mut router = Router::new().fallback(no_route);
     for (path, routes) in paths {
         let allowed = Vec::from_iter(routes.keys().copied()).join(", ");

@@ -24,5 +24,6 @@ mod serve;
 
 pub use host::{Connection, Host, Lanes, LockQueues, Peer};
 pub use http::{SMALL_BYTES, SMALL_REPLY_BYTES, Served, problem, target};
+pub use routes::locks::LockStatus;
 pub use serve::{Api, is_loopback_name};
 pub use vars::{Vars, misconfigured, missing};

@@ -54,6 +54,9 @@ pub struct Hint {
     /// Whether the bid was given no place, since the queue has its most waiters.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_full: bool,
+    /// Whether the bid was ignored, since the lock has been stolen from its owner.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub was_robbed: bool,
     /// How many requests it took to undo the attempt on the nodes that had granted it.
     #[serde(skip)]
     pub clean_up_calls: u32,

@@ -69,6 +69,11 @@ impl Error {
         Self::new(ErrorKind::Invalid, message)
     }
 
+    pub(crate) fn cannot_list() -> Self {
+        let message = "this store cannot tell which names are in use";
+        Self::new(ErrorKind::Unsupported, message)
+    }
+
     pub(crate) fn unanswered(waited_ms: u64) -> Self {
         let message = format!("the store did not answer within {waited_ms} ms");
         Self::new(ErrorKind::OutcomeUnknown, message)

@@ -25,10 +25,15 @@ impl Database {
         self.sql
             .query(Statement::write(insert).bind(home as i64))
             .await?;
+        Ok(self.lock_home().await? == Some(home))
+    }
+
+    /// Where the locks are kept, once one has been granted.
+    pub async fn lock_home(&self) -> Result<Option<LockHome>> {
         let select = "SELECT version FROM key_versions WHERE tenant = '' AND name = 'locks'";
         let rows = self.sql.query(Statement::read(select)).await?;
-        Ok(rows
-            .first()
-            .is_some_and(|row| row.int(0) == Ok(home as i64)))
+        let stored = rows.first().map(|row| row.int(0)).transpose()?;
+        let mut homes = [LockHome::Objects, LockHome::Database].into_iter();
+        Ok(homes.find(|&home| stored == Some(home as i64)))
     }
 }

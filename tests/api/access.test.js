@@ -35,10 +35,17 @@ describe("tokens", () => {
     const locks = ["acquire", "queue", "release", "renew"].map(
       (verb) => `/v1/locks/{name}/${verb}`,
     );
-    const open = [...OPEN_PATHS, ...locks, "/v1/locks/batch"];
+    const open = [
+      ...OPEN_PATHS,
+      ...locks,
+      "/v1/locks/batch",
+      "/v1/locks/names",
+      "/v1/locks/{name}",
+    ];
     assert.deepEqual(await pathsOpenTo("locks-secret"), open.sort());
     const browser = new Api(host.url, "locks-secret");
     await expectStatus(200, browser.post("/v1/locks/editor/acquire", { lease_ms: 600_000 }));
+    await expectProblem(401, "unauthorized", browser.request("DELETE", "/v1/locks/editor"));
     await expectProblem(409, "lock_busy", api.post("/v1/locks/editor/acquire", { wait_ms: 0 }));
   });
 });
@@ -109,6 +116,9 @@ describe("no token reaches another tenant's", async () => {
       tenant.post("/v1/locks/door/acquire", { owner: "me", wait_ms: 0, lease_ms: 600_000 });
     const { lease } = await expectStatus(200, take(api));
     for (const other of tenants.slice(1)) {
+      assert.deepEqual((await other.get("/v1/locks/door")).body.holders, []);
+      assert.deepEqual((await other.post("/v1/locks/names", { prefix: "" })).body.names ?? [], []);
+      assert.deepEqual((await other.request("DELETE", "/v1/locks/door")).body.ended, []);
       await expectProblem(409, "lease_lost", other.post("/v1/locks/door/release", { lease }));
       await expectStatus(
         200,

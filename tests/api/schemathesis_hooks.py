@@ -69,9 +69,11 @@ def before_call(context, case, kwargs):
         case.body = LEAVE
     elif case.path.endswith("/batch"):
         case.body = {"operations": [{"name": "door", "operation": LEAVE}]}
+    elif case.path == "/v1/locks/names":
+        case.body = {"prefix": "door"}
     elif case.path == "/v1/transactions":
         case.body = {"steps": [{"op": "createHold", **new_hold()}, DEPOSIT]}
-    elif case.method == "DELETE":
+    elif case.method == "DELETE" and "sku" in case.path_parameters:
         case.path_parameters = {"sku": "spare"}
         send("PUT", "/v1/stock/spare", {"quantity": 1})
     elif isinstance(case.body, dict):

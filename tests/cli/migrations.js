@@ -94,6 +94,14 @@ for (const kind of SERVERS) {
     const before = await serve(t, { DATABASE: url });
     const { status, body } = await before.api.post("/v1/locks/job/acquire", {});
     assert.deepEqual([status, body.code], [503, "unavailable"]);
+    // Here the Worker's locks would all look free.
+    for (const look of [
+      before.api.get("/v1/locks/job"),
+      before.api.request("DELETE", "/v1/locks/job"),
+      before.api.post("/v1/locks/names", { prefix: "" }),
+    ]) {
+      assert.match((await look).body.detail, /a Worker on this database keeps its locks/);
+    }
     assert.equal((await before.api.put("/v1/stock/tea", { quantity: 1 })).status, 200);
 
     await client.query("DELETE FROM key_versions WHERE tenant = '' AND name = 'locks'");

@@ -131,17 +131,12 @@ impl Deployment {
     /// Must pass before a lock of `/v1/locks` is granted. It fails if another kind of host on the same
     /// database keeps those locks.
     pub async fn claim_locks(&self, caller: &Caller, runtime: &Arc<dyn Runtime>) -> Result<()> {
-        // Both kinds can share only a database server, and never a sandbox.
-        let kind = caller.settings.database;
-        if kind == DatabaseKind::D1
-            || caller.tenant.is_sandbox()
-            || self.has_claimed_locks.load(Relaxed)
-        {
+        if self.surely_keeps_locks(caller) {
             return Ok(());
         }
         let (home, database) = (
             self.host.lock_queues()?.home(),
-            self.database(kind, runtime)?,
+            self.database(caller.settings.database, runtime)?,
         );
         let is_ours = database.claim_locks(home).await;
         database.close().await;
@@ -163,6 +158,29 @@ impl Deployment {
             }
         };
         Err(Error::unavailable(refusal))
+    }
+
+    /// The same for a look at the locks, which must not decide where they are kept. Without it, a lock
+    /// that the other host has granted would look free here.
+    pub async fn check_locks(&self, caller: &Caller, runtime: &Arc<dyn Runtime>) -> Result<()> {
+        if self.surely_keeps_locks(caller) {
+            return Ok(());
+        }
+        let database = self.database(caller.settings.database, runtime)?;
+        let home = database.lock_home().await;
+        database.close().await;
+        match home {
+            Ok(Some(_)) => self.claim_locks(caller, runtime).await,
+            // A Worker's locks can be looked at while its database is down.
+            _ => Ok(()),
+        }
+    }
+
+    /// Both kinds of host can share only a database server, and never a sandbox.
+    fn surely_keeps_locks(&self, caller: &Caller) -> bool {
+        caller.settings.database == DatabaseKind::D1
+            || caller.tenant.is_sandbox()
+            || self.has_claimed_locks.load(Relaxed)
     }
 }
 

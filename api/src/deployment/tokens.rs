@@ -96,7 +96,7 @@ impl Deployment {
             _ if is_storefront_token => {
                 "STOREFRONT_TOKEN opens only GET /v1/stock and GET /v1/stock/{sku}"
             }
-            _ if is_locks_token => "LOCKS_TOKEN opens only /v1/locks",
+            _ if is_locks_token => "LOCKS_TOKEN opens only /v1/locks, and no DELETE there",
             _ if token == DEV_TOKEN && tokens.api.is_empty() => {
                 "API_TOKEN is not configured, or is \"dev\", which works only over loopback"
             }

@@ -39,7 +39,7 @@ impl DatabaseLocks {
             let waited_ms = received.elapsed().as_millis() as u64;
             let outcome = (self.table.apply(name, Operation::Acquire(bid.clone()))).await?;
             let hint = match outcome {
-                Outcome::Attempt(Attempt::Wait(hint)) if !hint.is_full => hint,
+                Outcome::Attempt(Attempt::Wait(hint)) if !hint.is_full && !hint.was_robbed => hint,
                 // The caller counts from when it sent the bid, and not from this attempt.
                 Outcome::Attempt(Attempt::Granted { fence, valid_ms }) => {
                     let valid_ms = valid_ms + waited_ms;
@@ -77,6 +77,10 @@ impl QueueHost for DatabaseLocks {
 
     fn apply_each(&self, batch: Vec<NamedOperation>) -> BoxFuture<'_, Vec<Result<Outcome>>> {
         self.table.apply_each(batch)
+    }
+
+    fn names_in_use<'a>(&'a self, prefix: &'a str) -> Option<BoxFuture<'a, Result<Vec<String>>>> {
+        self.table.names_in_use(prefix)
     }
 }
 

@@ -53,6 +53,13 @@ impl Lease {
         claims.try_for_each(|claim| claim.valid_until_ms().map(drop))
     }
 
+    /// For how long every name can be counted on, even if no renewal gets through.
+    #[doc(hidden)]
+    pub fn remaining(&self) -> Duration {
+        let left_ms = self.claims.iter().map(|claim| claim.left_ms().unwrap_or(0));
+        Duration::from_millis(left_ms.min().unwrap_or(0))
+    }
+
     /// Waits until a name is lost or released. A lease that cannot be renewed counts as lost a
     /// little before the store would grant the lock to another.
     ///

@@ -31,7 +31,7 @@ pub use self::transaction::Batch;
 use crate::limits::check_name;
 use crate::platform::BoxFuture;
 use crate::store::{Status, Store};
-use crate::{Error, ErrorKind, Result, Runtime, runtime};
+use crate::{Error, Result, Runtime, runtime};
 
 const LIST_TIMEOUT_MS: u64 = 60_000;
 
@@ -152,16 +152,13 @@ impl Locks {
         Ok(status)
     }
 
-    /// The names with this prefix that are held or waited for, sorted. `Fair`, `SqlLease` and
-    /// `Memory` can tell; on the other stores it is [`ErrorKind::Unsupported`].
+    /// The names with this prefix that are held or waited for, sorted. `Fair`, `SqlLease`,
+    /// `Memory` and the `Remote` of a server can tell; on other stores it is [`ErrorKind::Unsupported`].
     pub async fn list(&self, prefix: &str) -> Result<Vec<String>> {
         if !prefix.is_empty() {
             check_name(prefix)?;
         }
-        let Some(names) = self.store.list(prefix) else {
-            let message = "this store cannot tell which names are in use";
-            return Err(Error::new(ErrorKind::Unsupported, message));
-        };
+        let names = self.store.list(prefix).ok_or_else(Error::cannot_list)?;
         let mut names = self.within(LIST_TIMEOUT_MS, names).await?;
         names.retain(|name| !name.starts_with(once::MARKER_PREFIX));
         Ok(names)

@@ -77,12 +77,18 @@ impl Locks {
             Err(error) if error.kind() == ErrorKind::Busy && wait_ms == 0 => return Ok(None),
             guard => guard?,
         };
-        let marker = self.inspect(&marker(name)).await;
-        if marker.as_ref().is_ok_and(|it| it.holders.is_empty()) {
+        let is_done = self.is_done(name).await;
+        if let Ok(false) = is_done {
             return Ok(Some(guard));
         }
         drop(guard.release().await);
-        marker.map(|_| None)
+        is_done.map(|_| None)
+    }
+
+    /// Whether work under this name has finished, and still counts as done.
+    #[doc(hidden)]
+    pub async fn is_done(&self, name: &str) -> Result<bool> {
+        Ok(!self.inspect(&marker(name)).await?.holders.is_empty())
     }
 }
 

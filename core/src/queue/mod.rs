@@ -297,6 +297,7 @@ impl<'a> Step<'a> {
             ahead: Some(ahead),
             expires_in_ms: watched.map(|(expires_at_ms, _)| expires_at_ms - self.now_ms),
             store_now_ms: Some(self.now_ms),
+            was_robbed: matches!(self.queue.get(owner), Some(Entry::Tombstone(it)) if it.was_robbed),
             ..Hint::default()
         }
     }

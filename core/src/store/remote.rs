@@ -8,7 +8,7 @@ use crate::platform::BoxFuture;
 use crate::queue::{NamedOperation, Operation, Outcome};
 use crate::{Error, ErrorKind, Result, json};
 
-/// Locks kept by a Fencepost Worker, in its Durable Objects. It needs no Redis.
+/// Locks kept by a Fencepost Worker in its Durable Objects, or by a server in its database. It needs no Redis.
 pub struct Remote {
     endpoint: Endpoint,
     http: Arc<dyn Http>,
@@ -57,6 +57,17 @@ impl Remote {
         Ok(outcomes.map(|outcome| outcome.ok_or_else(silent)).collect())
     }
 
+    async fn names(&self, prefix: &str) -> Result<Vec<String>> {
+        #[derive(Deserialize)]
+        struct Reply {
+            names: Option<Vec<String>>,
+        }
+        let body = format!(r#"{{"prefix":{}}}"#, json::write(prefix));
+        let reply = self.post(&["v1", "locks", "names"], body).await?;
+        let reply = json::read::<Reply>(&reply).ok_or_else(|| self.stranger())?;
+        reply.names.ok_or_else(Error::cannot_list)
+    }
+
     async fn post(&self, path: &[&str], body: String) -> Result<String> {
         let response = self.http.post(self.endpoint.request(path, body)).await;
         let response = response.map_err(|error| self.endpoint.unreachable(error))?;
@@ -92,5 +103,9 @@ impl QueueHost for Remote {
             let outcomes = self.step_each(&batch).await;
             outcomes.unwrap_or_else(|error| vec![Err(error); batch.len()])
         })
+    }
+
+    fn names_in_use<'a>(&'a self, prefix: &'a str) -> Option<BoxFuture<'a, Result<Vec<String>>>> {
+        Some(Box::pin(self.names(prefix)))
     }
 }

@@ -68,7 +68,7 @@ impl<S: QueueStorage> LockTable<S> {
         let listener = self.waiters.listen(address(name, &bid.owner));
         let received_ms = self.runtime.now_ms();
         let hint = match self.step(name, &operation)? {
-            Outcome::Attempt(Attempt::Wait(hint)) if !hint.is_full => hint,
+            Outcome::Attempt(Attempt::Wait(hint)) if !hint.is_full && !hint.was_robbed => hint,
             outcome => return Ok(outcome),
         };
         // No timer ends a lease here: the waiter's next acquire finds that it has run out.

@@ -9,7 +9,6 @@ use utoipa::ToSchema;
 
 pub use self::strategy::{Needs, Strategy};
 use crate::limits::DEFAULT_WAIT_MS;
-use crate::value::Id;
 
 const MAIN: &str = "main";
 
@@ -43,7 +42,7 @@ impl Tenant {
     }
 
     /// The full name of one of its users' own locks, which no SKU, resource or account can have.
-    pub fn user_lock(&self, name: &Id) -> String {
+    pub fn user_lock(&self, name: &str) -> String {
         format!("{self}:lock:{name}")
     }
 }

@@ -71,6 +71,11 @@ impl From<&Id> for Value {
 pub struct Prefix(String);
 
 impl Prefix {
+    /// The text, exactly as it was given.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     /// The least text that starts with it, and the least that is past all of those.
     pub(crate) fn bounds(&self) -> (&str, Option<String>) {
         let mut past = self.0.trim_end_matches(char::MAX).to_owned();

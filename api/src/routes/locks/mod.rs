@@ -1,5 +1,6 @@
 //! Fenced locks for any language.
 
+mod holders;
 mod protocol;
 mod wait;
 
@@ -15,10 +16,11 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
+pub use self::holders::LockStatus;
 use crate::deployment::Access;
 use crate::host::LockQueues;
 use crate::http::parse;
-use crate::route::{Body, Call, Route};
+use crate::route::{Body, Call, Route, Scope};
 
 const DEFAULT_LEASE_MS: u64 = 10_000;
 
@@ -41,6 +43,8 @@ pub fn routes() -> Vec<Route> {
         Route::new("POST /v1/locks/{name}/release", "releaseLock", release)
             .about("Give a lock up. `lease_lost` means that the lease had already ended.")
             .refuses(&[LeaseLost, OutcomeUnknown]),
+        Route::new("GET /v1/locks/{name}", "getLock", holders::get)
+            .about("See who holds a lock, since when, and how many wait."),
         Route::new(
             "POST /v1/locks/{name}/queue",
             "stepLockQueue",
@@ -54,8 +58,17 @@ pub fn routes() -> Vec<Route> {
             protocol::step_each,
         )
         .about("Run several steps of the queue protocol. It is for Fencepost's own clients."),
+        Route::new("POST /v1/locks/names", "listLockNames", protocol::names)
+            .about("List the locks that are in use. It is for Fencepost's own clients."),
     ];
-    routes.map(|route| route.access(Access::Locks)).into()
+    let unlock = Route::new("DELETE /v1/locks/{name}", "unlock", holders::unlock)
+        .about(
+            "End the leases of a lock's holders. The next waiter gets it at once, with a greater \
+             fence. A holder that still runs learns it only when it next renews or releases.",
+        )
+        .refuses(&[OutcomeUnknown]);
+    let routes = routes.map(|route| route.access(Access::Locks));
+    routes.into_iter().chain([unlock]).collect()
 }
 
 /// Asks for a lock.
@@ -82,7 +95,7 @@ struct AcquireLock {
     permits: Option<Permits>,
 }
 
-#[derive(Deserialize, ToSchema)]
+#[derive(Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 enum Mode {
     Exclusive,
@@ -159,17 +172,17 @@ async fn acquire(call: Arc<Call>, Body(asked): Body<AcquireLock>) -> Result<Leas
         }
         None => call.scope.runtime.unique_id(),
     };
-    let bid = Bid {
-        owner: owner.clone(),
+    let mut bid = Bid {
+        owner,
         lease_ms,
         capacity,
         label,
         ..Bid::default()
     };
     claim(&call).await?;
-    let (fence, expires_at_ms) = wait::for_grant(&call, bid, wait_ms, key.is_some()).await?;
+    let (fence, expires_at_ms) = wait::for_grant(&call, &mut bid, wait_ms, key.is_some()).await?;
     let ticket = Ticket {
-        owner,
+        owner: bid.owner,
         fence,
         lease_ms,
     };
@@ -210,7 +223,7 @@ struct Lock {
 impl Lock {
     fn of(call: &Call) -> Result<Self> {
         Ok(Self {
-            name: call.caller()?.tenant.user_lock(&call.id()?),
+            name: call.caller()?.tenant.user_lock(call.id()?.as_str()),
             queues: call.scope.deployment.host.lock_queues()?,
         })
     }
@@ -230,6 +243,16 @@ async fn claim(call: &Call) -> Result<()> {
         .deployment
         .claim_locks(call.caller()?, &call.scope.runtime))
     .await
+}
+
+/// For an answer that says that nobody holds a lock.
+async fn check_home(call: &Call) -> Result<()> {
+    let Scope {
+        deployment,
+        runtime,
+        ..
+    } = &call.scope;
+    deployment.check_locks(call.caller()?, runtime).await
 }
 
 fn in_doubt(error: fencepost::Error) -> Error {

@@ -8,6 +8,7 @@ use fencepost::runtime::first;
 use fencepost::store::{Attempt, Bid};
 use fencepost_service::Code::{LockBusy, OutcomeUnknown};
 use fencepost_service::{Error, Result};
+use sha2::{Digest, Sha256};
 
 use super::Lock;
 use crate::route::Call;
@@ -21,11 +22,10 @@ const RETRY_MS: u64 = 100;
 /// It gives the fence, and the time until which the lease lasts at least.
 pub async fn for_grant(
     call: &Call,
-    bid: Bid,
+    bid: &mut Bid,
     wait_ms: u64,
     may_come_back: bool,
 ) -> Result<(u64, u64)> {
-    let leave = Operation::release(bid.owner.clone(), LONG_TOMBSTONE_MS);
     let lock = Lock::of(call)?;
     let hang_up = async {
         call.scope.connection.closed().await;
@@ -34,12 +34,13 @@ pub async fn for_grant(
     let outcome = first(hang_up, poll(call, &lock, bid, wait_ms)).await;
     // Nobody else knows this owner, so a grant to it would only block.
     if !may_come_back && (outcome.as_ref()).is_err_and(|error| error.code == OutcomeUnknown) {
+        let leave = Operation::release(bid.owner.clone(), LONG_TOMBSTONE_MS);
         drop(lock.step(leave).await);
     }
     outcome
 }
 
-async fn poll(call: &Call, lock: &Lock, mut bid: Bid, wait_ms: u64) -> Result<(u64, u64)> {
+async fn poll(call: &Call, lock: &Lock, bid: &mut Bid, wait_ms: u64) -> Result<(u64, u64)> {
     let runtime = &call.scope.runtime;
     let deadline_ms = runtime.now_ms() + wait_ms;
     let poll_ms = (bid.lease_ms / 3).clamp(OVERDUE_MS / 2, LONGEST_POLL_MS);
@@ -56,6 +57,12 @@ async fn poll(call: &Call, lock: &Lock, mut bid: Bid, wait_ms: u64) -> Result<(u
             })) => return Ok((fence, sent_ms + valid_ms)),
             Ok(Outcome::Attempt(Attempt::Wait(hint))) if hint.is_full => {
                 "the lock has as many waiters as it takes".into()
+            }
+            // The queue ignores that owner for as long as its lease would have lasted, and a key
+            // always gives the same one. Each resend of the key finds the same successor.
+            Ok(Outcome::Attempt(Attempt::Wait(hint))) if hint.was_robbed => {
+                bid.owner = format!("{:.32x}", Sha256::digest(&bid.owner));
+                continue;
             }
             Ok(_) if bid.enqueue => {
                 failures = 0;

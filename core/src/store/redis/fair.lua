@@ -68,7 +68,7 @@ local function hint(owner, is_full)
     ahead = ahead > 1 and redis.call('ZLEXCOUNT', key, '[w', ('(w%016.0f'):format(e.ticket)) or 0
   end
   local member = ahead < EXPIRY_WATCHERS and next(head.capacities) and first_member('[g', '(h')
-  return { 0, math.min(ahead, MOST_COUNTED_AHEAD), member and member:sub(2, 17) - now_ms or -1, is_full and 1 or 0 }
+  return { 0, math.min(ahead, MOST_COUNTED_AHEAD), member and member:sub(2, 17) - now_ms or -1, is_full and 1 or 0, e and e.robbed or 0 }
 end
 
 -- Each operation saves, and gives its reply. An argument that is not set is empty, or left off.

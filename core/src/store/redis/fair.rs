@@ -171,12 +171,13 @@ fn outcome(operation: &Operation, reply: &[Value]) -> Option<Outcome> {
             fence: optional(fence),
             valid_ms: optional(valid_ms)?,
         }),
-        (Operation::Acquire(_), &[0, ahead, expires_in_ms, is_full]) => {
+        (Operation::Acquire(_), &[0, ahead, expires_in_ms, is_full, was_robbed]) => {
             Outcome::Attempt(Attempt::Wait(Hint {
                 ahead: ahead.try_into().ok(),
                 expires_in_ms: optional(expires_in_ms),
                 store_now_ms: Some(now_ms),
                 is_full: is_full == 1,
+                was_robbed: was_robbed == 1,
                 ..Hint::default()
             }))
         }
