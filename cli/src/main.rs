@@ -11,6 +11,11 @@ mod host;
 
 mod serve;
 
+mod locks;
+
+#[cfg(unix)]
+mod run;
+
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -21,11 +26,18 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A subcommand's module declares its arguments in `command`, and gives its exit code from `run`.
 fn command() -> Command {
+    #[cfg(unix)]
+    let on_unix = [run::command(), run::keeper::command()];
+    #[cfg(not(unix))]
+    let on_unix: [Command; 0] = [];
     Command::new("fencepost")
         .about("An HTTP API for stock, reservations and locks that never oversells")
         .version(env!("CARGO_PKG_VERSION"))
         .subcommand(serve::command())
         .subcommand(migrate::command())
+        .subcommands(on_unix)
+        .subcommand(locks::list::command())
+        .subcommand(locks::unlock::command())
         .subcommand_required(true)
         .arg_required_else_help(true)
 }
@@ -34,6 +46,12 @@ async fn run(name: &str, matches: &ArgMatches) -> Result<ExitCode> {
     match name {
         "serve" => serve::run(matches).await,
         "migrate" => migrate::run(matches).await,
+        #[cfg(unix)]
+        "run" => run::run(matches).await,
+        #[cfg(unix)]
+        run::keeper::NAME => run::keeper::run().await,
+        "locks" => locks::list::run(matches).await,
+        "unlock" => locks::unlock::run(matches).await,
         _ => unreachable!("clap lets no other through"),
     }
 }

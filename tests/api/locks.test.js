@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
 
-import { startHost, times, until } from "../support/index.ts";
+import { isWorker, startHost, times, until } from "../support/index.ts";
 import { expectInvalid, expectProblem, expectStatus, OWN_LOCKS } from "./helpers.js";
 
 const LONG = { lease_ms: 600_000 };
@@ -176,6 +178,81 @@ test("one request takes steps on many names, those of each in order", async () =
   await expectBusy(acquire("right"));
   await expectInvalid(batch(Array(251).fill(steps[0])), /250/);
   await expectInvalid(batch([{ name: "left", operation: "inspect" }]), /alone/);
+});
+
+const look = (name) => expectStatus(200, api.get(`/v1/locks/${name}`));
+const unlock = (name) => expectStatus(200, api.request("DELETE", `/v1/locks/${name}`));
+
+test("a hung holder is seen, and an unlock tells it and lets the next waiter in", async () => {
+  assert.deepEqual(await look("stuck"), { holders: [], waiting: 0 });
+  assert.deepEqual(await unlock("stuck"), { ended: [] });
+  const hung = await take("stuck", { owner: "web-3" });
+  const waiters = [];
+  for (const owner of ["second", "third"]) {
+    waiters.push(take("stuck", { ...PATIENT, owner }));
+    await untilWaiting("stuck", waiters.length);
+  }
+  await sleep(20);
+  const { holders, waiting } = await look("stuck");
+  const [{ held_for_ms, expires_in_ms, ...holder }] = holders;
+  assert.deepEqual(holder, { mode: "exclusive", permits: null, fence: hung.fence, label: "web-3" });
+  assert.deepEqual([waiting, held_for_ms > 0, held_for_ms + expires_in_ms], [2, true, 600_000]);
+
+  assert.equal((await unlock("stuck")).ended[0].label, "web-3");
+  const next = await waiters[0];
+  assert.ok(next.fence > hung.fence);
+  await expectLost(renew("stuck", hung));
+  await expectLost(release("stuck", hung));
+  await expectStatus(200, release("stuck", next));
+  await waiters[1];
+});
+
+test("an unlock ends every holder, who are listed in the order of their grants", async () => {
+  const first = await take("readers", { permits: 3 });
+  const second = await take("readers", { mode: "shared", lease_ms: 300_000 });
+  const { ended } = await unlock("readers");
+  assert.deepEqual(
+    ended.map(({ fence, mode, permits, label }) => [fence, mode, permits, label]),
+    [
+      [first.fence, "shared", 3, null],
+      [second.fence, "shared", null, null],
+    ],
+  );
+  await take("readers");
+});
+
+test("a key whose holder was unlocked can take the lock again, as a new grant", async () => {
+  let last = await take("nightly", {}, keyed("cron-2"));
+  for (let unlocks = 0; unlocks < 2; unlocks++) {
+    await unlock("nightly");
+    const [again, resent] = await times(2, () => take("nightly", {}, keyed("cron-2")));
+    assert.ok(again.fence > last.fence);
+    assert.equal(resent.lease, again.lease);
+    await expectLost(renew("nightly", last));
+    last = again;
+  }
+});
+
+test("a lock may be named as a route is", async () => {
+  for (const name of ["batch", "names"]) {
+    const { fence } = await take(name);
+    assert.equal((await look(name)).holders[0].fence, fence);
+    assert.equal((await unlock(name)).ended[0].fence, fence);
+  }
+});
+
+test("fencepost locks lists a server's names, and on a Worker looks at one", async () => {
+  const env = { PATH: process.env.PATH, FENCEPOST_STORE: host.url, API_TOKEN: api.token };
+  const locks = async (...prefix) => {
+    const { stdout } = await promisify(execFile)("fencepost", ["locks", "--json", ...prefix], {
+      env,
+    });
+    return JSON.parse(stdout).map(({ name }) => name);
+  };
+  await release("shelf-0", await take("shelf-0"));
+  for (const name of ["shelf-2", "shelf", "shelf%2F1", "shell"]) await take(name);
+  assert.deepEqual(await locks("shelf"), isWorker ? ["shelf"] : ["shelf", "shelf-2", "shelf/1"]);
+  if (isWorker) await assert.rejects(locks(), /cannot list its locks: give a whole name/);
 });
 
 test("bad options are input errors, never busy", async () => {

@@ -4,3 +4,5 @@ import "./clients.js";
 import "./locks.js";
 import "./migrations.js";
 import "./prepared.js";
+import "./run.js";
+import "./stores.js";
