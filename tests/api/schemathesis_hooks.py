@@ -101,6 +101,9 @@ def is_loose(value):
 
 @schemathesis.hook
 def filter_failure(context, failure, case, response):
+    # `Allow` rightly has the methods of the lock with that name too.
+    if failure.code == "ST205" and case.path in ("/v1/locks/batch", "/v1/locks/names"):
+        return False
     if failure.code != "ST201" or not isinstance(case.body, (dict, list)):
         return True
     document = send("GET", "/openapi.json", None)

@@ -20,6 +20,7 @@ use tokio::time::sleep;
 use super::link::now;
 
 const POLL: Duration = Duration::from_millis(20);
+const SLOWEST_POLL: Duration = Duration::from_secs(1);
 
 pub struct Family {
     child: Pid,
@@ -101,9 +102,12 @@ impl Family {
         // One that is stopped could not act on it.
         send(&targets, Signal::CONT);
         self.outwait(reach, kill_at).await;
+        let mut pause = POLL;
         while let Some(targets) = self.living(reach) {
             send(&targets, Signal::KILL);
-            sleep(POLL).await;
+            sleep(pause).await;
+            // Another user's process, or one that is stuck in the kernel, may take for ever.
+            pause = SLOWEST_POLL.min(pause * 2);
         }
         targets.len()
     }
