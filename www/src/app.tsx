@@ -1,29 +1,32 @@
 import type { VNode } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 
 import { ComparisonView } from "./compare/view.tsx";
 import { Playground } from "./playground/view.tsx";
-import { check, type Draft, fromQuery, toDraft, toQuery } from "./settings.ts";
+import { check, type Draft, fromQuery, toDraft } from "./settings.ts";
+import { useAddress } from "./use-address.ts";
 import { type Task, useLab } from "./use-lab.ts";
 import { Controls } from "./views/controls.tsx";
 import { Introduction, Lessons } from "./views/introduction.tsx";
 import { Alert } from "./views/parts.tsx";
 import { RaceView } from "./views/race.tsx";
+import { Silence, Starting } from "./views/waiting.tsx";
 
 export function App(): VNode {
-  const [draft, setDraft] = useState(() => fromQuery(location.search));
   const lab = useLab();
+  const [draft, navigate] = useAddress(lab.recall);
   const results = useRef<HTMLDivElement>(null);
   const { settings, problems } = check(draft, lab.catalogue);
+  const isStarting = lab.task && !lab[lab.task];
 
-  useEffect(() => history.replaceState(null, "", toQuery(draft) + location.hash), [draft]);
+  useLayoutEffect(() => {
+    if (lab.turn || lab.failure) reveal(results.current?.querySelector(".alert, .verdict"));
+  }, [lab.turn, lab.failure]);
 
-  function start(task: Task, from: Draft): void {
-    setDraft(from);
-    void lab.start(task, from);
-    // On a narrow screen, or after a long page of results, they would start out of sight.
-    const top = results.current?.getBoundingClientRect().top ?? 0;
-    if (top < 0 || top > innerHeight / 2) results.current?.scrollIntoView();
+  function start(task: Task, from: Draft, keepsComparison = false): void {
+    ignoreDoubleClick();
+    navigate(from);
+    void lab.start(task, from, keepsComparison);
   }
 
   return (
@@ -45,8 +48,11 @@ export function App(): VNode {
             settings={settings}
             problems={problems}
             catalogue={lab.catalogue}
-            onChange={(change) => setDraft((old) => ({ ...old, ...change }))}
-            onStart={(task) => start(task, draft)}
+            onChange={(field, value, isTyped) =>
+              navigate({ ...draft, [field]: value }, isTyped ? field : undefined)
+            }
+            onRun={() => start("race", draft)}
+            onCompare={() => start("comparison", draft)}
           />
           <div class="results" ref={results}>
             {lab.failure && <Alert failure={lab.failure} />}
@@ -54,25 +60,47 @@ export function App(): VNode {
               <ComparisonView
                 comparison={lab.comparison}
                 isRunning={lab.task === "comparison"}
-                onShow={lab.show}
+                onShow={(race) => {
+                  ignoreDoubleClick();
+                  lab.show(race);
+                }}
                 onStop={lab.stop}
               />
             )}
+            {isStarting && <Starting onStop={lab.stop} />}
             {lab.race && !(lab.failure && lab.race.lanes.length === 0) && (
               <RaceView
                 race={lab.race}
                 isRunning={lab.task === "race"}
                 takesFocus={lab.comparison !== undefined}
                 onStop={lab.stop}
-                onRerun={(settings) => start("race", toDraft(settings))}
+                onRerun={(settings) => start("race", toDraft(settings), true)}
               />
             )}
-            {!lab.race && !lab.comparison && <Introduction settings={settings} />}
+            {!lab.task && !lab.race && !lab.comparison && <Introduction settings={settings} />}
             <Lessons onChoose={(query) => start("race", fromQuery(query))} />
           </div>
         </div>
         <Playground />
+        {lab.task && <Silence key={lab.turn} />}
       </main>
     </>
   );
+}
+
+/** On a narrow screen, or after a long page of results, a new one would be out of sight. */
+function reveal(card: Element | null | undefined): void {
+  const top = card?.getBoundingClientRect().top ?? 0;
+  if (top < 0 || top > innerHeight / 2) card?.scrollIntoView();
+}
+
+/** The page is about to move under the pointer, so a second click would press something else. */
+function ignoreDoubleClick(): void {
+  const over = new AbortController();
+  const onClick = (event: MouseEvent): void => {
+    if (event.detail < 2) return over.abort();
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  addEventListener("click", onClick, { capture: true, signal: over.signal });
 }

@@ -18,6 +18,10 @@ export function count(amount: number, singular: string, plural = `${singular}s`)
   return `${whole(amount)} ${amount === 1 ? singular : plural}`;
 }
 
+export function times(amount: number): string {
+  return ["once", "twice"][amount - 1] ?? `${whole(amount)} times`;
+}
+
 export function percent(part: number, total: number): string {
   return `${total > 0 ? (100 * part) / total : 0}%`;
 }

@@ -17,13 +17,33 @@ const DEFAULTS = {
   name: "",
 };
 
+/** What the controls and their messages call each field. */
+export const LABELS: Record<Field, string> = {
+  scenario: "Scenario",
+  strategy: "Strategy",
+  database: "Database",
+  clients: "Clients",
+  stock: "Units in stock",
+  work_ms: "Work (ms)",
+  lease_ms: "Lease (ms)",
+  wait_ms: "Wait limit (ms)",
+  instances: "Instances",
+  keys: "Keys",
+  name: "Name",
+};
+
+const SCENARIO_NAMES = ["stock", "chair", "orders"] as const;
+/** The API takes 200 characters, and spread keys end in a number. */
+const LONGEST_NAME = 190;
+
 export type Draft = typeof DEFAULTS;
 export type Field = keyof Draft;
 export type Problems = Partial<Record<Field, string>>;
 
 export interface Settings {
-  scenario: "stock" | "chair" | "orders";
+  scenario: (typeof SCENARIO_NAMES)[number];
   strategy: string;
+  /** One that the strategy can run on, whatever the draft prefers. */
   database: Database;
   clients: number;
   stock: number;
@@ -82,7 +102,7 @@ export function check(
   catalogue: Catalogue | undefined,
 ): { settings: Settings; problems: Problems } {
   const problems: Problems = {};
-  const choice = <Value extends string>(field: Field, choices: Value[]): Value => {
+  const choice = <Value extends string>(field: Field, choices: readonly Value[]): Value => {
     if (choices.includes(draft[field] as Value)) return draft[field] as Value;
     problems[field] = `“${draft[field]}” is not one of ${choices.join(", ")}.`;
     return DEFAULTS[field] as Value;
@@ -95,16 +115,25 @@ export function check(
     problems[field] = `“${text}” is not a whole number from ${least} to ${whole(most)}.`;
     return Number(DEFAULTS[field]);
   };
-  const scenario = choice("scenario", ["stock", "chair", "orders"]);
+  const scenario = choice("scenario", SCENARIO_NAMES);
   const strategies = catalogue?.items ?? [];
   const strategy = choice(
     "strategy",
     catalogue ? strategies.map(({ name }) => name) : [draft.strategy],
   );
+  const name = draft.name.trim();
+  if (name === "." || name === "..") {
+    problems.name = `“${name}” cannot be a name, because a URL cannot carry it.`;
+  } else if (Array.from(name).length > LONGEST_NAME) {
+    problems.name = `It is longer than ${LONGEST_NAME} characters.`;
+  }
   const settings: Settings = {
     scenario,
     strategy,
-    database: choice("database", Object.keys(DATABASES) as Database[]),
+    database: databaseFor(
+      strategies.find((known) => known.name === strategy),
+      choice("database", Object.keys(DATABASES) as Database[]),
+    ),
     clients: integer("clients", 2, 500),
     stock: scenario === "stock" ? integer("stock", 1, 500) : Number(DEFAULTS.stock),
     work_ms: integer("work_ms", 0, 1000),
@@ -112,7 +141,7 @@ export function check(
     wait_ms: integer("wait_ms", 0, 120_000),
     instances: Math.min(Number(choice("instances", ["1", "2"])), catalogue?.instances ?? 2),
     keys: choice("keys", ["hot", "spread"]),
-    name: draft.name.trim(),
+    name,
   };
   return { settings, problems };
 }

@@ -1,5 +1,12 @@
-import { sentence } from "../format.ts";
-import type { Call, Catalogue } from "./types.ts";
+import { explain } from "./problems.ts";
+import type { Call, Catalogue, Problem } from "./types.ts";
+
+/** When the server last sent anything, by `performance.now()`. */
+export let lastHeardMs = 0;
+
+export function noteHeard(): void {
+  lastHeardMs = performance.now();
+}
 
 /** A failure in words for the visitor: what happened, and what to do about it. */
 export class Failure extends Error {
@@ -27,8 +34,11 @@ export class Failure extends Error {
       const advice = "Start again: the lab will open a new one.";
       return new Failure("The sandbox has expired", advice, status);
     }
-    const title = status === 429 ? "The server's limit was reached" : "The server refused";
-    return new Failure(title, sentence(detail), status);
+    const titles: Record<number, string> = {
+      429: "The server's limit was reached",
+      503: "The server could not do it",
+    };
+    return new Failure(titles[status] ?? "The server refused", explain({ detail }), status);
   }
 }
 
@@ -43,9 +53,10 @@ export async function send(call: Call, signal: AbortSignal, token?: string): Pro
     body: JSON.stringify(call.body),
     signal,
   }).catch(() => Promise.reject(Failure.unreachable()));
+  noteHeard();
   if (response.ok) return response;
   // A proxy in front of the Worker answers with a page of its own.
-  const problem: { detail?: string } = await response.json().catch(() => ({}));
+  const problem: Problem = await response.json().catch(() => ({}));
   if (response.status >= 500 && !problem.detail) throw Failure.unreachable();
   throw Failure.refusal(response.status, problem.detail);
 }

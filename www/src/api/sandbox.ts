@@ -1,4 +1,4 @@
-import { Failure, send } from "./http.ts";
+import { Failure, noteHeard, send } from "./http.ts";
 import type { Answer, Call, SandboxSettings } from "./types.ts";
 
 /** A private, empty copy of the API. Its calls end when `signal` aborts. */
@@ -27,7 +27,7 @@ export class Sandbox {
 
   /**
    * Has the Worker start all the calls at once, which a browser's six connections could not, and
-   * yields their answers as they end.
+   * yields their answers as they end. The Worker abandons the rest when the signal aborts.
    */
   async *volley(requests: Call[]): AsyncGenerator<Answer> {
     const call: Call = { method: "POST", path: "/v1/volleys", body: { requests } };
@@ -46,6 +46,7 @@ async function* lines(response: Response): AsyncGenerator<string> {
   while (reader) {
     const { value, done } = await reader.read().catch(() => Promise.reject(Failure.unreachable()));
     if (done) return;
+    noteHeard();
     const pieces = (unfinished + value).split("\n");
     unfinished = pieces.pop() ?? "";
     yield* pieces;

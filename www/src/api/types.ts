@@ -54,13 +54,19 @@ export interface Call {
   body?: object;
 }
 
+/** What a reply has if it is an error. */
+export interface Problem {
+  code?: string;
+  detail?: string;
+}
+
 /** One line of a volley's reply: how the call at `index` ended. */
 export interface Answer {
   index: number;
   status: number;
   start_ms: number;
   end_ms: number;
-  body: { code?: string; detail?: string; version?: number; trace?: Trace };
+  body: Problem & { version?: number; trace?: Trace };
 }
 
 export interface Stock {
@@ -76,4 +82,5 @@ export interface Reservation {
 
 export interface Account {
   balance: string;
+  holdings: { symbol: string; quantity: string }[];
 }

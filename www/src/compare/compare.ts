@@ -1,9 +1,10 @@
 import { Failure } from "../api/http.ts";
 import type { Strategy } from "../api/types.ts";
-import { duration, rounded, whole } from "../format.ts";
-import type { Figures } from "../race/figures.ts";
-import { type FinishedRace, isSound, runRace } from "../race/race.ts";
+import { type Metric, THROUGHPUT } from "../race/figures.ts";
+import { type FinishedRace, isSound, record, runRace } from "../race/race.ts";
 import { type Settings, whyUnavailable } from "../settings.ts";
+
+export const STOPPED = "The comparison was stopped before this.";
 
 /** A strategy's race, or the reason that it has none. It has neither before its turn. */
 export interface Entry {
@@ -16,48 +17,6 @@ export interface Comparison {
   settings: Settings;
   entries: Entry[];
 }
-
-export interface Metric {
-  name: keyof Figures;
-  label: string;
-  meaning: string;
-  format(value: number): string;
-}
-
-export const THROUGHPUT: Metric = {
-  name: "throughput",
-  label: "Throughput",
-  meaning: "Requests accepted or refused in a second. More is better.",
-  format: (value) => `${rounded(value)}/s`,
-};
-
-export const METRICS: Metric[] = [
-  THROUGHPUT,
-  {
-    name: "p50_ms",
-    label: "p50",
-    meaning: "Half of the requests took no longer than this.",
-    format: duration,
-  },
-  {
-    name: "p99_ms",
-    label: "p99",
-    meaning: "99 in 100 requests took no longer than this.",
-    format: duration,
-  },
-  {
-    name: "retries",
-    label: "Retries",
-    meaning: "How often a request had to load and decide again.",
-    format: whole,
-  },
-  {
-    name: "store_calls",
-    label: "Store calls",
-    meaning: "Calls to Redis, Durable Objects or the lease table, for each request.",
-    format: rounded,
-  },
-];
 
 /** Races the strategies one after another, so that none slows down another. */
 export async function compare(
@@ -97,10 +56,39 @@ async function warmUp(
   if (none) await runRace(none, { ...settings, database: "d1", clients: 4, work_ms: 0 }, signal);
 }
 
-/** The safe strategies that held and answered everyone, fastest first. */
-export function ranking(entries: Entry[]): FinishedRace[] {
-  return entries
-    .flatMap(({ race }) => race ?? [])
-    .filter((race) => isSound(race) && race.result.figures.failed === 0)
-    .toSorted((a, b) => b.result.figures.throughput - a.result.figures.throughput);
+export function racesOf(entries: Entry[]): FinishedRace[] {
+  return entries.flatMap(({ race }) => race ?? []);
+}
+
+/** The entry whose turn it is, or was when the comparison was stopped. */
+export function nextEntry(entries: Entry[]): Entry | undefined {
+  return entries.find(({ race, excuse }) => !race && !excuse);
+}
+
+/** Whether it is safe, held and served everyone. */
+export function isFlawless(race: FinishedRace): boolean {
+  return isSound(race) && race.result.figures.failed === 0;
+}
+
+/** The best first. Giving up is quick and cheap, so failures count before any figure does. */
+export function rank(races: FinishedRace[], metric: Metric): FinishedRace[] {
+  const direction = metric === THROUGHPUT ? -1 : 1;
+  return races.toSorted(
+    (a, b) =>
+      Number(isSound(b)) - Number(isSound(a)) ||
+      a.result.figures.failed - b.result.figures.failed ||
+      direction * (a.result.figures[metric.name] - b.result.figures[metric.name]),
+  );
+}
+
+/** What "Save as JSON" keeps of a comparison. */
+export function comparisonRecord({ entries }: Comparison): object {
+  const absent = entries.filter(({ race }) => !race);
+  return {
+    complete: !nextEntry(entries),
+    not_raced: Object.fromEntries(
+      absent.map(({ strategy, excuse = STOPPED }) => [strategy.name, excuse]),
+    ),
+    races: racesOf(entries).map(record),
+  };
 }

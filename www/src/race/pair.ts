@@ -1,12 +1,12 @@
 // Picks the two requests that best show why a race went as it did, and tells their story.
 
-import { count } from "../format.ts";
+import type { Step } from "../api/types.ts";
+import { times } from "../format.ts";
+import { isDeadlocked, type Lane, last, retries } from "../lane.ts";
 import type { Scenario } from "../scenarios/scenario.ts";
-import { type Lane, last, retries } from "./lane.ts";
-import { isDeadlocked } from "./verdict.ts";
 
 export interface Pair {
-  kind: "collision" | "deadlock" | "turns";
+  kind: "collision" | "deadlock" | "turns" | "batch";
   lanes: [Lane, Lane];
   /** Two sentences: what happened, and why. */
   story: string;
@@ -25,8 +25,25 @@ export function findPair(lanes: Lane[], scenario: Scenario, strategy: string): P
     (a, b) => (isDeadlocked(a) || isDeadlocked(b)) && bothLoaded(a, b),
   );
   if (deadlocked) return { kind: "deadlock", lanes: deadlocked, story: deadlock(deadlocked) };
-  const orderly = firstPair(lanes, (a, b) => a.outcome === "accepted" && scenario.saw(b, a));
+  const follows = (a: Lane, b: Lane): boolean => a.outcome === "accepted" && scenario.saw(b, a);
+  const batched = firstPair(lanes, (a, b) => follows(a, b) && shareBatch(a, b));
+  if (batched) return { kind: "batch", lanes: batched, story: batch(batched, scenario) };
+  const orderly = firstPair(
+    lanes,
+    (a, b) => follows(a, b) && timeOf(a, "commit", "start_ms") <= timeOf(b, "load", "end_ms"),
+  );
   return orderly && { kind: "turns", lanes: orderly, story: turns(orderly, scenario) };
+}
+
+/** NaN if it never took the step, so that no comparison holds. */
+function timeOf(lane: Lane, step: Step, edge: "start_ms" | "end_ms"): number {
+  return last(lane, step)?.[edge] ?? NaN;
+}
+
+/** A lane loads one batch at a time. */
+function shareBatch(a: Lane, b: Lane): boolean {
+  const startTogether = timeOf(a, "load", "start_ms") === timeOf(b, "load", "start_ms");
+  return startTogether && (a.trace?.batch_size ?? 1) > 1;
 }
 
 function firstPair(lanes: Lane[], match: (a: Lane, b: Lane) => boolean): [Lane, Lane] | undefined {
@@ -75,17 +92,26 @@ function deadlock([first, second]: [Lane, Lane]): string {
   );
 }
 
-function turns([first, second]: [Lane, Lane], { reading, writing }: Scenario): string {
+function batch([first, second]: [Lane, Lane], scenario: Scenario): string {
   const [a, b] = [`#${first.client}`, `#${second.client}`];
-  const result = second.outcome === "accepted" ? `wrote ${writing(second)}` : "was turned away";
-  const sequel = `So ${b} read ${reading(second)}, and ${result}.`;
-  const batchSize = second.trace?.batch_size ?? 1;
-  if (batchSize > 1) {
-    return `${b} was decided after ${a}, in a batch of ${batchSize} that shared one commit. ${sequel}`;
-  }
+  return (
+    `${a} and ${b} were in one batch of ${second.trace?.batch_size}, which loaded once, decided them in turn and committed once. ` +
+    `So ${b} got ${scenario.reading(second)} from ${a}, and ${result(second, scenario)}.`
+  );
+}
+
+function turns([first, second]: [Lane, Lane], scenario: Scenario): string {
+  const [a, b] = [`#${first.client}`, `#${second.client}`];
+  const sequel = `So ${b} read ${scenario.reading(second)}, and ${result(second, scenario)}.`;
   if (retries(second) > 0) {
-    const refusals = count(retries(second), "time");
-    return `The version check refused the commit of ${b} ${refusals}, and it started again after ${a} had committed. ${sequel}`;
+    return `The version check refused the commit of ${b} ${times(retries(second))}, and its last load saw what ${a} had committed. ${sequel}`;
   }
-  return `${b} did not load until ${a} had committed. ${sequel}`;
+  return timeOf(first, "commit", "end_ms") <= timeOf(second, "load", "start_ms")
+    ? `${b} did not load until ${a} had committed. ${sequel}`
+    : `The load of ${b} reached the database just after the commit of ${a}. ${sequel}`;
+}
+
+function result(lane: Lane, { writing }: Scenario): string {
+  if (lane.outcome === "accepted") return `wrote ${writing(lane)}`;
+  return lane.outcome === "refused" ? "was turned away" : "then failed";
 }

@@ -1,11 +1,11 @@
 import { Failure } from "../api/http.ts";
 import { Sandbox } from "../api/sandbox.ts";
 import type { Strategy } from "../api/types.ts";
+import { inOrder, type Lane, toLane } from "../lane.ts";
 import { keysOf, SCENARIOS } from "../scenarios/index.ts";
-import type { Audit } from "../scenarios/scenario.ts";
 import { databaseFor, type Settings } from "../settings.ts";
+import { type Audit, audit } from "./audit.ts";
 import { type Figures, measure } from "./figures.ts";
-import { inOrder, type Lane, toLane } from "./lane.ts";
 import { findPair, type Pair } from "./pair.ts";
 import { judge, type Verdict } from "./verdict.ts";
 
@@ -66,16 +66,18 @@ export async function runRace(
   }
 
   const lanes = inOrder(race.lanes);
-  const acceptedFor = (key: string): Lane[] =>
-    lanes.filter((lane) => lane.key === key && lane.outcome === "accepted");
-  const accepted = new Map(keys.map((key) => [key, acceptedFor(key)]));
-  const audit = await scenario.audit(sandbox, accepted, settings);
-  const pair = findPair(lanes, scenario, strategy.name);
-  return {
-    ...race,
-    lanes,
-    result: { verdict: judge(audit, lanes, strategy), audit, figures: measure(lanes), pair },
+  const readBack = async (key: string): Promise<[string, unknown]> => [
+    key,
+    await sandbox.get(scenario.statePath(encodeURIComponent(key))),
+  ];
+  const found = audit(new Map(await Promise.all(keys.map(readBack))), lanes, settings);
+  const result = {
+    verdict: judge(found, lanes, strategy, settings),
+    audit: found,
+    figures: measure(lanes),
+    pair: findPair(lanes, scenario, strategy.name),
   };
+  return { ...race, lanes, result };
 }
 
 /** Whether it held because it had to, and not by luck. */
@@ -85,11 +87,12 @@ export function isSound({ strategy, result }: FinishedRace): boolean {
 
 /** What "Save as JSON" keeps of a race. The sandbox's token stays out. */
 export function record({ settings, lanes, result }: FinishedRace): object {
+  const { keys } = result.audit;
   return {
     settings,
     verdict: result.verdict,
-    checks: result.audit.checks,
-    state: result.audit.state,
+    checks: keys.flatMap(({ key, checks }) => checks.map((check) => ({ key, ...check }))),
+    state: Object.fromEntries(keys.map(({ key, state }) => [key, state])),
     figures: result.figures,
     requests: lanes.map(({ call, answer }) => ({ request: call, ...answer })),
   };

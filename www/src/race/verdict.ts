@@ -1,46 +1,69 @@
+import { explain } from "../api/problems.ts";
 import type { Strategy } from "../api/types.ts";
-import { count, sentence } from "../format.ts";
-import type { Audit } from "../scenarios/scenario.ts";
-import type { Lane } from "./lane.ts";
+import { count } from "../format.ts";
+import { ending, isDecided, isDeadlocked, type Lane } from "../lane.ts";
+import type { Settings } from "../settings.ts";
+import type { Audit } from "./audit.ts";
+
+/** Enough for requests to overlap on a slow machine too. */
+const AMPLE_WORK_MS = 300;
 
 export interface Verdict {
   name: "held" | "broken" | "inconclusive";
   headline: string;
+  /** How many requests ended in each way. Every request is in one count. */
+  endings: Record<string, number>;
   /** What the headline leaves out. */
   caveat?: string;
 }
 
-export function isDeadlocked(lane: Lane): boolean {
-  return lane.answer.body.code === "deadlock";
+export function judge(
+  audit: Audit,
+  lanes: Lane[],
+  strategy: Strategy,
+  settings: Settings,
+): Verdict {
+  const [name, headline] = conclude(audit, lanes);
+  const groups = Array.from(Map.groupBy(lanes, ending));
+  const troubles = groups.flatMap(([word, [first]]) =>
+    first && !isDecided(first) ? `“${word}”: ${explain(first.answer.body)}` : [],
+  );
+  const warnings =
+    name === "held" && !strategy.safe
+      ? [`It held this time, but ${strategy.name} is not safe. ${howToBreak(lanes, settings)}`]
+      : [];
+  return {
+    name,
+    headline,
+    endings: Object.fromEntries(groups.map(([word, { length }]) => [word, length])),
+    caveat: [...warnings, ...troubles].join("\n") || undefined,
+  };
 }
 
-export function judge(audit: Audit, lanes: Lane[], strategy: Strategy): Verdict {
+function conclude(audit: Audit, lanes: Lane[]): [Verdict["name"], string] {
   const unknown = lanes.filter(({ outcome }) => outcome === "unknown");
-  const failed = lanes.filter(({ outcome }) => outcome === "failed");
   const deadlocked = lanes.filter(isDeadlocked);
   const share = (some: Lane[]): string => `${some.length} of ${count(lanes.length, "request")}`;
-  const cause = ([first]: Lane[]): string =>
-    sentence(first?.answer.body.detail ?? "no cause was given");
-
-  if (deadlocked.length > 0) {
-    const headline = `${share(deadlocked)} died in a deadlock`;
-    return { name: "broken", headline, caveat: cause(deadlocked) };
-  }
-  // The checks count on knowing which requests took effect.
+  if (!audit.holds) return ["broken", audit.headline];
+  if (deadlocked.length > 0) return ["broken", `${share(deadlocked)} died in a deadlock`];
   if (unknown.length > 0) {
-    const headline = `${share(unknown)} may or may not have taken effect`;
-    return { name: "inconclusive", headline, caveat: cause(unknown) };
+    return ["inconclusive", `${share(unknown)} may or may not have taken effect`];
   }
-  const caveat = failed.length > 0 ? `${share(failed)} failed. ${cause(failed)}` : undefined;
-  if (audit.checks.some((check) => !check.holds)) {
-    return { name: "broken", headline: audit.headline, caveat };
+  if (!lanes.some(isDecided)) return ["inconclusive", "No request got through"];
+  return ["held", audit.headline];
+}
+
+/** The one change that is most likely to show an unsafe strategy's flaw. */
+function howToBreak(lanes: Lane[], { strategy, instances, work_ms, lease_ms }: Settings): string {
+  if (strategy === "mutex" && instances === 1) {
+    return "It breaks on two instances, since each has a mutex of its own.";
   }
-  if (failed.length === lanes.length) {
-    return { name: "inconclusive", headline: "No request got through", caveat };
+  if (strategy === "expired-lease" && lease_ms !== undefined && 2 * lease_ms > work_ms) {
+    return "It breaks when the lease is much shorter than the work: clear Lease, and it will be.";
   }
-  if (!strategy.safe) {
-    const warning = `It held this time, but ${strategy.name} is not safe. Try more clients, more work, two instances or a shorter lease.`;
-    return { name: "held", headline: audit.headline, caveat: `${warning} ${caveat ?? ""}`.trim() };
+  if (lanes.some((lane) => ending(lane) === "busy")) {
+    return "Too few requests got a turn to collide: raise the wait limit.";
   }
-  return { name: "held", headline: audit.headline, caveat };
+  const step = work_ms < AMPLE_WORK_MS ? `raise Work to ${AMPLE_WORK_MS} ms` : "add more clients";
+  return `It breaks when one request loads while another has yet to commit: ${step}.`;
 }

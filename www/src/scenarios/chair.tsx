@@ -2,10 +2,8 @@ import type { VNode } from "preact";
 
 import type { Reservation } from "../api/types.ts";
 import { count, percent, whole } from "../format.ts";
-import { sum } from "../numbers.ts";
-import type { Lane } from "../race/lane.ts";
-import { Picture } from "./picture.tsx";
-import { equals, readBack, type Scenario } from "./scenario.ts";
+import type { Lane } from "../lane.ts";
+import { effect, type Scenario, within } from "./scenario.ts";
 
 const HOUR_MS = 3_600_000;
 const OPEN_HOURS = 8;
@@ -13,11 +11,13 @@ const OPENS_MS = new Date().setUTCHours(24 + 9, 0, 0, 0);
 /** Bookings last an hour and start every half hour, so that neighbours overlap too. */
 const STARTS = 2 * OPEN_HOURS - 1;
 
-export const chair: Scenario = {
+export const chair: Scenario<{ items: Reservation[] }> = {
   label: "Chair",
   noun: "chair",
+  plural: "chairs",
   defaultName: "chair",
   damage: "so the chair is promised to two people at once",
+  legend: { taken: "booked", wrong: "double-booked" },
   collide: (first, second) => overlap(wanted(first), wanted(second)),
   saw: (reader, writer) => Number(reader.read) > 0 && overlap(wanted(reader), wanted(writer)),
   change: (lane) => `free → ${wanted(lane).start.slice(11, 16)}`,
@@ -30,33 +30,30 @@ export const chair: Scenario = {
   prepare: () => [],
 
   request(resource, turn, client) {
-    const startMs = OPENS_MS + ((turn % STARTS) * HOUR_MS) / 2;
+    // Turns alternate between the instances. This way, each request overlaps the next on its own
+    // instance and the next on the other, whichever of them gets the lock after it.
+    const startMs = OPENS_MS + ((Math.floor(turn / 2) % STARTS) * HOUR_MS) / 2;
     const [start, end] = [startMs, startMs + HOUR_MS].map((ms) => new Date(ms).toISOString());
     const body = { resource, start, end, customer: `#${client}` };
     return { method: "POST", path: "/v1/reservations", body };
   },
 
-  async audit(sandbox, accepted) {
-    const path = (key: string): string => `/v1/reservations?resource=${key}&limit=1000`;
-    const chairs = await readBack<{ items: Reservation[] }>(sandbox, accepted, path);
-    const confirmed = sum(chairs.map(({ lanes }) => lanes.length));
-    const booked = sum(chairs.map(({ body }) => body.items.length));
-    const clashing = sum(chairs.map(({ body }) => clashes(body.items).size));
+  statePath: (key) => `/v1/reservations?resource=${key}&limit=1000`,
+
+  audit({ items }, lanes) {
+    const [promised, clashing] = [effect(lanes), clashes(items).size];
+    const diary = within("Bookings in the diary", promised, items.length);
+    const took = `Took ${count(promised[0], "booking")}`;
+    const headline = (): string => {
+      if (!diary.holds) return `${took}, but the diary has ${whole(items.length)}`;
+      if (clashing === 0) return `${took}, with no overlap`;
+      const some = clashing < items.length ? `${whole(clashing)} of them` : "they all";
+      return `${took}, and ${clashing === 2 && items.length === 2 ? "they" : some} overlap`;
+    };
     return {
-      headline: clashing
-        ? `Took ${count(booked, "booking")}, and ${clashing === booked ? "all" : whole(clashing)} of them overlap`
-        : `Took ${count(booked, "booking")}, with no overlap`,
-      checks: [
-        equals("Overlapping bookings", "0", whole(clashing)),
-        equals("Bookings in the diary", whole(confirmed), whole(booked)),
-      ],
-      state: Object.fromEntries(chairs.map(({ key, body }) => [key, body.items])),
-      picture: (
-        <Picture
-          legend={{ taken: "booked", wrong: "double-booked" }}
-          rows={chairs.map(({ key, body }) => ({ key, drawing: <Day bookings={body.items} /> }))}
-        />
-      ),
+      headline: headline(),
+      checks: [within("Overlapping bookings", [0, 0], clashing), diary],
+      drawing: <Day bookings={items} />,
     };
   },
 };

@@ -4,7 +4,12 @@ import { orders } from "./orders.tsx";
 import type { Scenario } from "./scenario.ts";
 import { stock } from "./stock.tsx";
 
-export const SCENARIOS: Record<Settings["scenario"], Scenario> = { stock, chair, orders };
+export const SCENARIOS: Record<Settings["scenario"], Scenario> = {
+  stock,
+  chair,
+
+  orders,
+};
 
 const SPREAD_KEYS = 10;
 

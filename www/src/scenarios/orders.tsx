@@ -1,26 +1,27 @@
 import type { VNode } from "preact";
 
 import type { Account } from "../api/types.ts";
-import { percent, whole } from "../format.ts";
-import { sum } from "../numbers.ts";
-import { Picture } from "./picture.tsx";
-import { COUNTDOWN, equals, readBack, type Scenario } from "./scenario.ts";
+import { count, percent, whole } from "../format.ts";
+import { atMost, COUNTER, effect, type Scenario, within } from "./scenario.ts";
 
 const FUNDS = 5000;
 const PRICE = 100;
+const AFFORDABLE = FUNDS / PRICE;
 const SYMBOL = "ACME";
 
-export const orders: Scenario = {
+export const orders: Scenario<Account> = {
   label: "Orders",
   noun: "account",
+  plural: "accounts",
   defaultName: "savings",
-  damage: "so two orders were filled and one was paid for",
-  ...COUNTDOWN,
+  damage: "so two orders were accepted, and the account shows only one",
+  legend: { free: "balance", taken: "shares held", wrong: "shares promised, and lost" },
+  ...COUNTER,
   reading: (lane) => `a balance of ${whole(Number(lane.read))}`,
   writing: (lane) => whole(Number(lane.written)),
 
   story: ({ clients }) =>
-    `${clients} orders each spend ${PRICE}, at the same moment, from a balance of ${whole(FUNDS)}.`,
+    `${clients} orders each buy a share for ${PRICE}, at the same moment, from a balance of ${whole(FUNDS)}.`,
 
   prepare: (id) => [
     { method: "PUT", path: `/v1/prices/${SYMBOL}`, body: { price: String(PRICE) } },
@@ -33,58 +34,51 @@ export const orders: Scenario = {
     body: { account, symbol: SYMBOL, side: "buy", quantity: "1" },
   }),
 
-  async audit(sandbox, accepted) {
-    const accounts = await readBack<Account>(sandbox, accepted, (key) => `/v1/accounts/${key}`);
-    const funds = FUNDS * accounts.length;
-    const bought = sum(accounts.map(({ lanes }) => PRICE * lanes.length));
-    const overdrawn = sum(accounts.map(({ lanes }) => Math.max(0, PRICE * lanes.length - FUNDS)));
-    const balance = sum(accounts.map(({ body }) => Number(body.balance)));
-    const paid = funds - balance;
+  statePath: (key) => `/v1/accounts/${key}`,
+
+  audit(account, lanes) {
+    const balance = Number(account.balance);
+    const shares = Number(account.holdings.find(({ symbol }) => symbol === SYMBOL)?.quantity ?? 0);
+    const [accepted, perhaps] = effect(lanes);
+    const due = (orders: number): number => Math.max(0, FUNDS - PRICE * orders);
+    const checks = [
+      atMost("Orders accepted", AFFORDABLE, accepted),
+      within("Shares held", [accepted, perhaps], shares),
+      within("Balance", [due(perhaps), due(accepted)], balance),
+    ];
+    const link = checks.every(({ holds }) => holds) ? "and" : "but";
     return {
-      headline:
-        paid === bought
-          ? `Bought ${whole(bought)} worth, and paid exactly that`
-          : `Bought ${whole(bought)} worth, but paid only ${whole(paid)}`,
-      checks: [
-        {
-          label: "Bought",
-          expected: `at most ${whole(funds)}`,
-          actual: whole(bought),
-          holds: !overdrawn,
-        },
-        equals("Balance", whole(funds - bought + overdrawn), whole(balance)),
-      ],
-      state: Object.fromEntries(accounts.map(({ key, body }) => [key, body])),
-      picture: (
-        <Picture
-          legend={{ free: "balance", taken: "paid for", wrong: "never paid for" }}
-          rows={accounts.map(({ key, lanes, body }) => ({
-            key,
-            drawing: <Worth bought={PRICE * lanes.length} balance={Number(body.balance)} />,
-          }))}
-        />
-      ),
+      headline: `Accepted ${count(accepted, "order")}, ${link} the account paid ${whole(FUNDS - balance)} for ${count(shares, "share")}`,
+      checks,
+      drawing: <Worth balance={balance} shares={shares} accepted={accepted} />,
     };
   },
 };
 
-/** Buying changes the form of an account's worth. If the second bar is longer, money was made up. */
-function Worth({ bought, balance }: { bought: number; balance: number }): VNode {
-  const paid = FUNDS - balance;
-  const part = (fill: string, amount: number): VNode | false =>
-    amount > 0 && (
-      <span class={fill} style={{ width: percent(amount, Math.max(FUNDS, balance + bought)) }} />
-    );
+/** What the account is worth, as the API has it, and what its orders were told that they bought. */
+function Worth(props: { balance: number; shares: number; accepted: number }): VNode {
+  const { balance, shares, accepted } = props;
+  const [held, promised] = [PRICE * shares, PRICE * accepted];
+  const longest = Math.max(FUNDS, balance + held, promised);
+  const bar = (caption: string, parts: Record<string, number>): VNode => (
+    <>
+      <span class="caption">{caption}</span>
+      <span class="worth">
+        {Object.entries(parts).map(
+          ([fill, amount]) =>
+            amount > 0 && <span class={fill} style={{ width: percent(amount, longest) }} />,
+        )}
+      </span>
+    </>
+  );
   return (
     <>
-      <span class="caption">{whole(FUNDS)} before</span>
-      <span class="worth">{part("free", FUNDS)}</span>
-      <span class="caption">{whole(balance + bought)} after</span>
-      <span class="worth">
-        {part("free", balance)}
-        {part("taken", paid)}
-        {part("wrong", bought - paid)}
-      </span>
+      {bar(`${whole(FUNDS)} before`, { free: FUNDS })}
+      {bar(`${whole(balance + held)} after`, { taken: held, free: balance })}
+      {bar(`${whole(promised)} ordered`, {
+        taken: Math.min(held, promised),
+        wrong: promised - held,
+      })}
     </>
   );
 }

@@ -2,16 +2,16 @@ import type { VNode } from "preact";
 
 import type { Stock } from "../api/types.ts";
 import { count, whole } from "../format.ts";
-import { sum } from "../numbers.ts";
-import { Picture } from "./picture.tsx";
-import { COUNTDOWN, equals, readBack, type Scenario } from "./scenario.ts";
+import { atMost, COUNTER, effect, type Scenario, within } from "./scenario.ts";
 
-export const stock: Scenario = {
+export const stock: Scenario<Stock> = {
   label: "Stock",
   noun: "item",
+  plural: "items",
   defaultName: "ticket",
   damage: "so two were sold and the count fell by one",
-  ...COUNTDOWN,
+  legend: { taken: "sold", free: "in stock", wrong: "never existed" },
+  ...COUNTER,
   reading: (lane) => `${lane.read} left`,
   writing: (lane) => `${lane.written} left`,
 
@@ -32,34 +32,18 @@ export const stock: Scenario = {
     body: { quantity: 1 },
   }),
 
-  async audit(sandbox, accepted, { stock: each }) {
-    const items = await readBack<Stock>(sandbox, accepted, (key) => `/v1/stock/${key}`);
-    const supply = each * items.length;
-    const sold = sum(items.map(({ lanes }) => lanes.length));
-    const oversold = sum(items.map(({ lanes }) => Math.max(0, lanes.length - each)));
-    const left = sum(items.map(({ body }) => body.on_hand));
-    const due = supply - (sold - oversold);
+  statePath: (key) => `/v1/stock/${key}`,
+
+  audit({ on_hand: left }, lanes, { stock: supply }) {
+    const [sold, perhaps] = effect(lanes);
+    const due = (sales: number): number => Math.max(0, supply - sales);
     return {
       headline: headline(supply, sold, left),
       checks: [
-        {
-          label: "Sold",
-          expected: `at most ${whole(supply)}`,
-          actual: whole(sold),
-          holds: !oversold,
-        },
-        equals("Left in stock", whole(due), whole(left)),
+        atMost("Sold", supply, sold),
+        within("Left in stock", [due(perhaps), due(sold)], left),
       ],
-      state: Object.fromEntries(items.map(({ key, body }) => [key, body])),
-      picture: (
-        <Picture
-          legend={{ taken: "sold", free: "in stock", wrong: "never existed" }}
-          rows={items.map(({ key, lanes, body }) => ({
-            key,
-            drawing: <Shelf supply={each} sold={lanes.length} left={body.on_hand} />,
-          }))}
-        />
-      ),
+      drawing: <Shelf supply={supply} sold={sold} left={left} />,
     };
   },
 };

@@ -1,7 +1,7 @@
 import type { ComponentChildren, VNode } from "preact";
 
 import { percent } from "../format.ts";
-import { ending, type Lane, last, type Period, periodOf } from "../race/lane.ts";
+import { ending, type Lane, last, type Period, periodOf } from "../lane.ts";
 import type { Pair } from "../race/pair.ts";
 import type { Scenario } from "../scenarios/scenario.ts";
 import { Axis, Track } from "./track.tsx";
@@ -10,17 +10,20 @@ const TITLES: Record<Pair["kind"], string> = {
   collision: "The first collision",
   deadlock: "The first deadlock",
   turns: "How they were kept apart",
+  batch: "How they were kept apart",
 };
 
 interface Props {
   pair: Pair;
   scenario: Scenario;
   originMs: number;
+  namesKey: boolean;
   children: ComponentChildren;
 }
 
 /** Two requests, enlarged, with what each read and wrote at the moment that it did. */
-export function CloseUp({ pair, scenario, originMs, children }: Props): VNode {
+export function CloseUp({ pair, scenario, originMs, namesKey, children }: Props): VNode {
+  const [first, second] = pair.lanes;
   const action = pair.lanes.flatMap(({ spans }) => spans.filter(({ name }) => name !== "wait"));
   const { startMs, lengthMs } = periodOf(action);
   const leadMs = Math.min(startMs - originMs, Math.round(lengthMs / 10));
@@ -28,14 +31,25 @@ export function CloseUp({ pair, scenario, originMs, children }: Props): VNode {
   return (
     <section class={`card close-up ${pair.kind}`} aria-labelledby="close-up">
       <div>
-        <h2 id="close-up">{TITLES[pair.kind]}</h2>
+        <h2 id="close-up">
+          {TITLES[pair.kind]}
+          {namesKey && (
+            <>
+              , on <bdi>{first.key}</bdi>
+            </>
+          )}
+        </h2>
         <p>{pair.story}</p>
         {children}
       </div>
       <div class="pair">
-        {pair.lanes.map((lane) => (
-          <Enlarged lane={lane} scenario={scenario} period={period} />
-        ))}
+        <Enlarged lane={first} scenario={scenario} period={period} />
+        <Enlarged
+          lane={second}
+          scenario={scenario}
+          period={period}
+          giver={pair.kind === "batch" ? first : undefined}
+        />
         <Axis period={period} originMs={originMs} />
       </div>
     </section>
@@ -46,10 +60,13 @@ function Enlarged({
   lane,
   scenario,
   period,
+  giver,
 }: {
   lane: Lane;
   scenario: Scenario;
   period: Period;
+  /** The request before it in its batch, whose decision it started from. */
+  giver?: Lane | undefined;
 }): VNode {
   const note = (kind: string, atMs: number, text: string): VNode => {
     const elapsedMs = Math.min(atMs - period.startMs, period.lengthMs);
@@ -65,6 +82,8 @@ function Enlarged({
   };
   const load = last(lane, "load");
   const end = last(lane, "commit") ?? last(lane, "work") ?? load;
+  const readMs = giver && last(lane, "work")?.start_ms;
+  const reading = `${giver ? "got" : "read"} ${scenario.reading(lane)}${giver ? ` from #${giver.client}` : ""}`;
   const result = lane.outcome === "accepted" ? `wrote ${scenario.writing(lane)}` : ending(lane);
   return (
     <>
@@ -72,7 +91,7 @@ function Enlarged({
         <b>#{lane.client}</b> on {lane.trace?.instance}
       </p>
       <div class="enlarged">
-        {load && lane.read && note("read", load.end_ms, `read ${scenario.reading(lane)}`)}
+        {load && lane.read && note("read", readMs ?? load.end_ms, reading)}
         <Track rows={[lane.spans]} period={period} />
         {end && note("result", end.end_ms, result)}
       </div>

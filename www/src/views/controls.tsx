@@ -1,18 +1,17 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 
 import type { Catalogue, Database, Strategy } from "../api/types.ts";
 import { SCENARIOS } from "../scenarios/index.ts";
 import {
-  databaseFor,
   DATABASES,
   type Draft,
   type Field,
+  LABELS,
   type Problems,
   type Settings,
   whyUnavailable,
 } from "../settings.ts";
-import type { Task } from "../use-lab.ts";
 import { Choice } from "./parts.tsx";
 
 interface Props {
@@ -20,8 +19,9 @@ interface Props {
   settings: Settings;
   problems: Problems;
   catalogue: Catalogue | undefined;
-  onChange(change: Partial<Draft>): void;
-  onStart(task: Task): void;
+  onChange(field: Field, value: string, isTyped?: boolean): void;
+  onRun(): void;
+  onCompare(): void;
 }
 
 const SCENARIO_LABELS = Object.fromEntries(
@@ -29,7 +29,7 @@ const SCENARIO_LABELS = Object.fromEntries(
 );
 
 export function Controls(props: Props): VNode {
-  const { draft, settings, problems, catalogue, onChange, onStart } = props;
+  const { draft, settings, problems, catalogue, onChange, onRun, onCompare } = props;
   const scenario = SCENARIOS[settings.scenario];
   const strategy = catalogue?.items.find(({ name }) => name === draft.strategy);
   const missing = Object.entries(DATABASES)
@@ -42,30 +42,24 @@ export function Controls(props: Props): VNode {
   const [isExpanded, setExpanded] = useState(() => matchMedia("(width >= 60rem)").matches);
 
   const problem = (field: Field): VNode | false =>
-    field in problems && (
-      <p class="problem" id={`${field}-problem`}>
-        {problems[field]}
-      </p>
-    );
+    field in problems && <Problem field={field} text={problems[field]} />;
   const choice = (
     field: Field,
-    legend: string,
     options: Record<string, string>,
     isDisabled?: (value: string) => boolean,
-    value = String(settings[field]),
   ): VNode => (
     <div class="field" data-field={field}>
       <Choice
-        legend={legend}
+        legend={LABELS[field]}
         options={options}
-        value={field in problems ? "" : value}
+        value={field in problems ? "" : String(settings[field])}
         isDisabled={isDisabled}
-        onChange={(chosen) => onChange({ [field]: chosen })}
+        onChange={(chosen) => onChange(field, chosen)}
       />
       {problem(field)}
     </div>
   );
-  const input = (field: Field, label: string, placeholder?: string): VNode => (
+  const input = (field: Field, placeholder?: string, label = LABELS[field]): VNode => (
     <div class="field" data-field={field}>
       <label for={field}>{label}</label>
       <input
@@ -76,7 +70,7 @@ export function Controls(props: Props): VNode {
         placeholder={placeholder}
         aria-invalid={field in problems}
         aria-describedby={field in problems ? `${field}-problem` : undefined}
-        onInput={(event) => onChange({ [field]: event.currentTarget.value })}
+        onInput={(event) => onChange(field, event.currentTarget.value, true)}
       />
       {problem(field)}
     </div>
@@ -88,10 +82,10 @@ export function Controls(props: Props): VNode {
       aria-label="Settings"
       onSubmit={(event) => {
         event.preventDefault();
-        onStart("race");
+        onRun();
       }}
     >
-      {choice("scenario", "Scenario", SCENARIO_LABELS)}
+      {choice("scenario", SCENARIO_LABELS)}
       <div class="field" data-field="strategy">
         <StrategySelect
           strategies={catalogue?.items ?? []}
@@ -106,7 +100,7 @@ export function Controls(props: Props): VNode {
       </div>
       <div class="actions">
         <button class="primary">Run</button>
-        <button type="button" onClick={() => onStart("comparison")}>
+        <button type="button" onClick={onCompare}>
           Compare all
         </button>
       </div>
@@ -118,27 +112,20 @@ export function Controls(props: Props): VNode {
         <div class="conditions">
           {choice(
             "database",
-            "Database",
             DATABASES,
             (database) => strategy?.databases.includes(database as Database) === false,
-            databaseFor(strategy, settings.database),
           )}
           {missing.length > 0 && (
             <p class="hint">Not set up on this server: {missing.join(", ")}.</p>
           )}
-          {input("clients", "Clients")}
-          {settings.scenario === "stock" && input("stock", "Units in stock")}
-          {input("work_ms", "Work (ms)")}
-          {input("lease_ms", "Lease (ms)", "auto")}
-          {input("wait_ms", "Wait limit (ms)")}
-          {input("name", `Name of the ${scenario.noun}`, scenario.defaultName)}
-          {choice(
-            "instances",
-            "Instances",
-            { 1: "1", 2: "2" },
-            (n) => Number(n) > (catalogue?.instances ?? 2),
-          )}
-          {choice("keys", "Keys", { hot: "Hot", spread: "Spread" })}
+          {input("clients")}
+          {settings.scenario === "stock" && input("stock")}
+          {input("work_ms")}
+          {input("lease_ms", "auto")}
+          {input("wait_ms")}
+          {input("name", scenario.defaultName, `${LABELS.name} of the ${scenario.noun}`)}
+          {choice("instances", { 1: "1", 2: "2" }, (n) => Number(n) > (catalogue?.instances ?? 2))}
+          {choice("keys", { hot: "Hot", spread: "Spread" })}
           {catalogue?.instances === 1 && (
             <p class="hint">
               This deployment has no PEER binding, so a race stays on one instance.
@@ -151,6 +138,17 @@ export function Controls(props: Props): VNode {
         </div>
       </details>
     </form>
+  );
+}
+
+function Problem({ field, text }: { field: Field; text: string | undefined }): VNode {
+  const message = useRef<HTMLParagraphElement>(null);
+  // Under a field at the bottom of a phone's screen, it would be out of sight.
+  useLayoutEffect(() => void message.current?.scrollIntoView({ block: "nearest" }), [text]);
+  return (
+    <p class="problem" id={`${field}-problem`} ref={message}>
+      {text}
+    </p>
   );
 }
 
@@ -171,12 +169,12 @@ function StrategySelect(props: {
   );
   return (
     <>
-      <label for="strategy">Strategy</label>
+      <label for="strategy">{LABELS.strategy}</label>
       <select
         id="strategy"
         value={value}
         aria-describedby="strategy-hint"
-        onChange={(event) => onChange({ strategy: event.currentTarget.value })}
+        onChange={(event) => onChange("strategy", event.currentTarget.value)}
       >
         {!strategies.some(({ name }) => name === value) && <option value={value}>{value}</option>}
         {group("Broken on purpose", false)}

@@ -1,17 +1,19 @@
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 
 import { curl } from "../api/http.ts";
+import { explain } from "../api/problems.ts";
 import { STEPS } from "../api/types.ts";
-import { duration, sentence } from "../format.ts";
+import { duration } from "../format.ts";
+import { ending, type Lane, retries } from "../lane.ts";
 import { sum } from "../numbers.ts";
-import { ending, type Lane, retries } from "../race/lane.ts";
 
 /** Everything that is known of one request. */
 export function Inspector({ lane, token }: { lane: Lane; token: string }): VNode {
   const { answer, trace } = lane;
   const command = curl(lane.call, token);
   const [notice, setNotice] = useState("");
+  useEffect(() => setNotice(""), [lane]);
 
   async function copy(): Promise<void> {
     try {
@@ -41,15 +43,15 @@ export function Inspector({ lane, token }: { lane: Lane; token: string }): VNode
     <section class="inspector" aria-labelledby="inspector">
       <header>
         <h3 id="inspector">
-          Request #{lane.client}: {ending(lane)} ({answer.status}) in{" "}
-          {duration(answer.end_ms - answer.start_ms)}
+          Request #{lane.client} for <bdi>{lane.key}</bdi>: {ending(lane)} ({answer.status}) in{" "}
+          {duration(answer.end_ms - answer.start_ms).replace(" ", "\u00a0")}
         </h3>
         <span role="status">{notice}</span>
         <button type="button" class="quiet" onClick={copy}>
           Copy as curl
         </button>
       </header>
-      {answer.body.detail && <p>{sentence(answer.body.detail)}</p>}
+      {answer.body.detail && <p>{explain(answer.body)}</p>}
       <dl class="figures">
         {[...steps, ...values, ...(counts ?? [])].map(([label, value]) => (
           <div>

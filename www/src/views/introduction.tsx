@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 
 import { STEPS, type Step } from "../api/types.ts";
-import { SCENARIOS } from "../scenarios/index.ts";
+import { keysOf, SCENARIOS } from "../scenarios/index.ts";
 import type { Settings } from "../settings.ts";
 import { StepSwatch } from "./track.tsx";
 
@@ -37,10 +37,12 @@ const LESSONS = [
 ];
 
 export function Introduction({ settings }: { settings: Settings }): VNode {
+  const [scenario, keys] = [SCENARIOS[settings.scenario], keysOf(settings).length];
   return (
     <section class="card introduction">
-      <h2>{SCENARIOS[settings.scenario].story(settings)}</h2>
+      <h2>{scenario.story(settings)}</h2>
       <p>
+        {keys > 1 && `They are spread over ${keys} such ${scenario.plural}. `}
         If two of them load the same value before either commits, the second commit wipes out the
         first. That is a <dfn>lost update</dfn>. Press <b>Run</b> to send the requests to a private
         sandbox on this server, and see whether it happens.

@@ -3,7 +3,7 @@
 import type { VNode } from "preact";
 
 import type { Failure } from "../api/http.ts";
-import { count } from "../format.ts";
+import { count, whole } from "../format.ts";
 import type { Verdict } from "../race/verdict.ts";
 import { keysOf } from "../scenarios/index.ts";
 import type { Settings } from "../settings.ts";
@@ -112,9 +112,12 @@ export function conditions(settings: Settings): string {
   return [
     count(settings.clients, "client"),
     count(keysOf(settings).length, "key"),
+    ...(settings.scenario === "stock" ? [`a stock of ${settings.stock}`] : []),
     count(settings.instances, "instance"),
-    `${settings.work_ms} ms of work`,
+    `${whole(settings.work_ms)} ms of work`,
+    ...(settings.lease_ms ? [`${whole(settings.lease_ms)} ms lease`] : []),
+    `${whole(settings.wait_ms)} ms wait limit`,
   ]
     .map((condition) => condition.replaceAll(" ", "\u00a0"))
-    .join(" · ");
+    .join("\u00a0· ");
 }

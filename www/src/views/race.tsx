@@ -1,13 +1,15 @@
 import type { VNode } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 
-import { METRICS } from "../compare/compare.ts";
-import { periodOf } from "../race/lane.ts";
+import { count, whole } from "../format.ts";
+import { periodOf } from "../lane.ts";
+import { METRICS } from "../race/figures.ts";
 import { type Race, record, type Result } from "../race/race.ts";
 import { SCENARIOS } from "../scenarios/index.ts";
 import { DATABASES, type Settings } from "../settings.ts";
 import { CloseUp } from "./close-up.tsx";
-import { Badge, conditions, Icon, Progress, SaveButton } from "./parts.tsx";
+import { Evidence } from "./evidence.tsx";
+import { Badge, conditions, Progress, SaveButton } from "./parts.tsx";
 import { Timeline } from "./timeline.tsx";
 
 /** The plainest lock that every deployment has. */
@@ -26,7 +28,9 @@ export function RaceView({ race, isRunning, takesFocus, onStop, onRerun }: Props
   const summary = useRef<HTMLElement>(null);
   useEffect(() => {
     // The button that started the race may be gone, and the keyboard's place with it.
-    if (takesFocus || document.activeElement === document.body) summary.current?.focus();
+    if (takesFocus || document.activeElement === document.body) {
+      summary.current?.focus({ preventScroll: true });
+    }
   }, [race.token]);
   const unfinished = isRunning
     ? "Racing…"
@@ -65,13 +69,14 @@ export function RaceView({ race, isRunning, takesFocus, onStop, onRerun }: Props
         {!isRunning && !result && (
           <p>There is no verdict, because the final state was not read back.</p>
         )}
-        {result && <Evidence result={result} />}
+        {result && <Findings result={result} settings={settings} />}
       </section>
       {result?.pair && (
         <CloseUp
           pair={result.pair}
           scenario={SCENARIOS[settings.scenario]}
           originMs={periodOf(lanes.map(({ answer }) => answer)).startMs}
+          namesKey={result.audit.keys.length > 1}
         >
           {!race.strategy.safe && (
             <button type="button" onClick={() => onRerun({ ...settings, strategy: SOUND_LOCK })}>
@@ -85,34 +90,16 @@ export function RaceView({ race, isRunning, takesFocus, onStop, onRerun }: Props
   );
 }
 
-function Evidence({ result: { verdict, audit, figures } }: { result: Result }): VNode {
+function Findings({ result, settings }: { result: Result; settings: Settings }): VNode {
+  const { verdict, audit, figures } = result;
+  const endings = Object.entries(verdict.endings).map(([word, total]) => `${whole(total)} ${word}`);
   return (
     <>
+      <p class="endings">
+        {count(settings.clients, "request")}: {endings.join(", ")}.
+      </p>
       {verdict.caveat && <p class="caveat">{verdict.caveat}</p>}
-      <div class="evidence">
-        <table class="checks">
-          <thead>
-            <tr>
-              <td />
-              <th scope="col">Expected</th>
-              <th scope="col">Actual</th>
-            </tr>
-          </thead>
-          <tbody>
-            {audit.checks.map(({ label, expected, actual, holds }) => (
-              <tr>
-                <th scope="row">{label}</th>
-                <td>{expected}</td>
-                <td class={holds ? "held" : "broken"}>
-                  {actual} <Icon name={holds ? "held" : "broken"} />
-                  <span class="unseen">{holds ? "right" : "wrong"}</span>
-                </td>
-              </tr>
-            ))}
-          </tbody>
-        </table>
-        {audit.picture}
-      </div>
+      <Evidence audit={audit} scenario={SCENARIOS[settings.scenario]} />
       <dl class="figures">
         {METRICS.map(({ name, label, meaning, format }) => (
           <div title={meaning}>

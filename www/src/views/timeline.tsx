@@ -1,10 +1,10 @@
 import type { VNode } from "preact";
-import { useMemo, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 
 import { count } from "../format.ts";
-import { ending, inOrder, type Lane, periodOf, retries } from "../race/lane.ts";
+import { ending, inOrder, type Lane, periodOf, retries } from "../lane.ts";
 import type { Race } from "../race/race.ts";
-import { SCENARIOS } from "../scenarios/index.ts";
+import { keysOf, SCENARIOS } from "../scenarios/index.ts";
 import { Inspector } from "./inspector.tsx";
 import { Axis, StepLegend, Track } from "./track.tsx";
 
@@ -23,15 +23,20 @@ export function Timeline({ race }: { race: Race }): VNode {
     [lanes],
   );
   const pair = race.result?.pair;
-  const culprits: Lane[] = pair && pair.kind !== "turns" ? pair.lanes : [];
+  const culprits: Lane[] =
+    pair?.kind === "collision" || pair?.kind === "deadlock" ? pair.lanes : [];
   const [chosen, setChosen] = useState<Lane>();
   const selected = chosen ?? pair?.lanes[1] ?? lanes[0];
   const list = useRef<HTMLDivElement>(null);
+  const dock = useRef<HTMLDivElement>(null);
 
-  function select(wanted: number): void {
-    const index = Math.max(0, Math.min(lanes.length - 1, wanted));
-    setChosen(lanes[index]);
-    list.current?.children[index]?.scrollIntoView({ block: "nearest" });
+  useLayoutEffect(() => {
+    const row = list.current?.querySelector("[aria-selected=true]");
+    if (chosen && row && dock.current) showBoth(row, dock.current);
+  }, [chosen]);
+
+  function select(index: number): void {
+    setChosen(lanes[Math.max(0, Math.min(lanes.length - 1, index))]);
   }
 
   function onKeyDown(event: KeyboardEvent): void {
@@ -49,8 +54,12 @@ export function Timeline({ race }: { race: Race }): VNode {
   }
 
   const isLong = race.settings.clients > MOST_UNSCROLLED;
+  const isSpread = keysOf(race.settings).length > 1;
   return (
-    <section class={`card timeline ${isLong ? "long" : ""}`} aria-labelledby="timeline">
+    <section
+      class={`card timeline ${isLong ? "long" : ""} ${isSpread ? "spread" : ""}`}
+      aria-labelledby="timeline"
+    >
       <header>
         <h2 id="timeline">{count(lanes.length, "request")} on one clock</h2>
         <StepLegend />
@@ -68,7 +77,7 @@ export function Timeline({ race }: { race: Race }): VNode {
         </div>
       )}
       <div class="lane heading" aria-hidden="true">
-        <span>client</span>
+        <span>{isSpread ? "client, key" : "client"}</span>
         <Axis period={period} originMs={period.startMs} />
         <span>read → wrote</span>
       </div>
@@ -96,6 +105,11 @@ export function Timeline({ race }: { race: Race }): VNode {
                 <span class="unseen">on instance </span>
                 {lane.trace?.instance}
               </small>
+              {isSpread && (
+                <span class="key">
+                  <bdi>{lane.key}</bdi>
+                </span>
+              )}
             </span>
             {tracks[index]}
             <span class="values">
@@ -108,7 +122,17 @@ export function Timeline({ race }: { race: Race }): VNode {
           </div>
         ))}
       </div>
-      {selected && <Inspector key={selected.client} lane={selected} token={race.token} />}
+      <div class={chosen ? "dock pinned" : "dock"} ref={dock}>
+        {selected && <Inspector lane={selected} token={race.token} />}
+      </div>
     </section>
   );
+}
+
+/** The inspector sticks to the bottom of the window, where it may cover the lane that it is about. */
+function showBoth(row: Element, dock: Element): void {
+  row.scrollIntoView({ block: "nearest" });
+  const { top, bottom, height } = dock.getBoundingClientRect();
+  const dockTop = bottom > innerHeight ? innerHeight - height : top;
+  scrollBy(0, Math.max(0, row.getBoundingClientRect().bottom - dockTop));
 }

@@ -5,7 +5,7 @@ import type { VNode } from "preact";
 import { type Span, STEPS, type Step } from "../api/types.ts";
 import { percent, rounded } from "../format.ts";
 import { ticks } from "../numbers.ts";
-import { type Period, periodOf } from "../race/lane.ts";
+import { type Period, periodOf } from "../lane.ts";
 
 const ROW = 20;
 const HEIGHTS: Record<Step, number> = { wait: 2, load: 12, work: 8, commit: 16, release: 5 };

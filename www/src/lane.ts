@@ -1,4 +1,4 @@
-import type { Answer, Call, Span, Step, Trace } from "../api/types.ts";
+import type { Answer, Call, Span, Step, Trace } from "./api/types.ts";
 
 /** Accepted and refused are decisions. A failed request wrote nothing; an unknown one may have. */
 export type Outcome = "accepted" | "refused" | "failed" | "unknown";
@@ -18,10 +18,10 @@ export interface Lane {
 }
 
 const WORDS: Record<string, string> = {
+  deadlock: "deadlocked",
   insufficient_stock: "sold out",
   insufficient_funds: "no funds",
-  slot_taken: "taken",
-  outcome_unknown: "unknown",
+  slot_taken: "no room",
 };
 
 export function toLane(key: string, call: Call, answer: Answer): Lane {
@@ -52,12 +52,20 @@ function outcomeOf({ status, body }: Answer): Outcome {
 /** How it ended, in a word or two. */
 export function ending({ outcome, answer }: Lane): string {
   const { code } = answer.body;
-  return code ? (WORDS[code] ?? code.replaceAll("_", " ")) : outcome;
+  return code && outcome !== "unknown" ? (WORDS[code] ?? code.replaceAll("_", " ")) : outcome;
 }
 
 /** The step as its last attempt took it. */
 export function last(lane: Lane, step: Step): Span | undefined {
   return lane.spans.findLast(({ name }) => name === step);
+}
+
+export function isDecided({ outcome }: Lane): boolean {
+  return outcome === "accepted" || outcome === "refused";
+}
+
+export function isDeadlocked(lane: Lane): boolean {
+  return lane.answer.body.code === "deadlock";
 }
 
 export function retries(lane: Lane): number {
@@ -68,7 +76,11 @@ export function retries(lane: Lane): number {
 export function inOrder(lanes: Lane[]): Lane[] {
   const decidedMs = (lane: Lane): number =>
     (last(lane, "commit") ?? last(lane, "work") ?? last(lane, "load") ?? lane.answer).end_ms;
-  return lanes.toSorted((a, b) => decidedMs(a) - decidedMs(b) || a.client - b.client);
+  // Those of one batch share their commit, and do their work in turn.
+  const workedMs = (lane: Lane): number => last(lane, "work")?.end_ms ?? 0;
+  return lanes.toSorted(
+    (a, b) => decidedMs(a) - decidedMs(b) || workedMs(a) - workedMs(b) || a.client - b.client,
+  );
 }
 
 export interface Period {
