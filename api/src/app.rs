@@ -15,7 +15,7 @@ use crate::host::Host;
 use crate::http::{Admission, Content, Pool, Reply, SMALL_BYTES, Sendable, cors, problem, upload};
 use crate::lab::Lab;
 use crate::route::{Call, Group, Route, Scope};
-use crate::routes::{events, health, locks, orders, reservations, stock, transactions};
+use crate::routes::{events, health, locks, orders, reports, reservations, stock, transactions};
 use crate::vars::Vars;
 use crate::{lab, reference};
 
@@ -36,6 +36,7 @@ impl App {
             Group::new("Orders", orders::routes()),
             Group::new("Transactions", [transactions::route()]),
             Group::new("Events", [events::route()]),
+            Group::new("Reports", reports::routes()),
             Group::new("Locks", locks::routes()),
             Group::new("Sandboxes", lab::routes(&lab)),
             Group::new(

@@ -44,6 +44,7 @@ pub use lab::{Span, Trace, Traced};
 pub use lock_home::LockHome;
 pub use observer::Step;
 pub use read::{After, Event, EventQuery, Events};
+pub use read::{AuditQuery, Discrepancy, DiscrepancyKind, Figure, MovementQuery, SkuMovement};
 pub use service::{Backends, LaneReply, LaneRequest, LaneServer, SendError, Service};
 pub use settings::{DatabaseKind, Needs, Settings, Strategy, Tenant};
 pub use sql::Database;

@@ -4,6 +4,7 @@ pub mod events;
 pub mod health;
 pub mod locks;
 pub mod orders;
+pub mod reports;
 pub mod reservations;
 pub mod stock;
 pub mod transactions;

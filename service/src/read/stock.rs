@@ -1,4 +1,4 @@
-//! Reading stock and its movements.
+//! Reading stock.
 
 use fencepost::sql::{Row, Value};
 
@@ -6,9 +6,8 @@ use super::page::{Listing, Sort};
 use crate::limits::QUERY_SKUS;
 use crate::service::Service;
 use crate::sql::row;
-use crate::value::{BAD_CURSOR, Cursor, Error, Id, Page, PageQuery, Prefix, Result};
-use crate::value::{Time, stored_name};
-use crate::workload::stock::api::{Movement, Stock, StockQuery};
+use crate::value::{BAD_CURSOR, Cursor, Error, Id, Page, PageQuery, Prefix, Result, Time};
+use crate::workload::stock::api::{Stock, StockQuery};
 use crate::workload::stock::{KIND, StockCommand, tables};
 
 /// A stock as it is stored, and whether its `held` counts lines that have expired.
@@ -110,30 +109,5 @@ impl Service {
         }
         let skus = stocks.map(|stock| stock.sku).collect();
         self.record_expiry(StockCommand::Expire(skus).into()).await
-    }
-
-    /// The ledger of one SKU, oldest first.
-    pub async fn movements(&self, sku: &Id, query: &PageQuery) -> Result<Page<Movement>> {
-        let listing = Listing {
-            select: "SELECT version, id, delta, reason, reference, hold, created_at FROM movements"
-                .into(),
-            filter: self.scope().filter().is("sku", sku),
-            order: &[Sort::Int("version"), Sort::Text("id")],
-        };
-        let page = self.page(listing, query, |row| {
-            Ok(Movement {
-                id: Id::trusted(row.text(1)?),
-                delta: row.int(2)?,
-                reason: stored_name(row.text(3)?)?,
-                reference: row.optional_text(4)?.map(Id::trusted),
-                hold: row.optional_text(5)?.map(Id::trusted),
-                at: Time::from_ms(row.int(6)?),
-            })
-        });
-        let page = page.await?;
-        if page.items.is_empty() {
-            self.stock(sku).await?;
-        }
-        Ok(page)
     }
 }

@@ -82,6 +82,17 @@ pub enum MovementReason {
     Delete,
 }
 
+impl MovementReason {
+    /// A report joins a query for each, and D1 joins no more than five.
+    pub(crate) const ALL: [Self; 5] = [
+        Self::Set,
+        Self::Increase,
+        Self::Decrease,
+        Self::Confirm,
+        Self::Delete,
+    ];
+}
+
 /// One change of `on_hand`.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Movement {

@@ -75,7 +75,7 @@ impl Sql for Metered {
 }
 
 /// A service, and a count of the rows that it has read since the last count.
-fn metered(rig: &Rig) -> (Service, impl Fn() -> i64) {
+pub fn metered(rig: &Rig) -> (Service, impl Fn() -> i64) {
     let (d1, engine) = (rig.site.d1(), rig.site.engine);
     let metered = Arc::new(Metered(rig.site.connect().sql, 0.into()));
     let sql: Arc<dyn Sql> = match engine {
@@ -140,6 +140,11 @@ async fn rows_read(rig: &Rig) -> Vec<i64> {
         assert_eq!(service.holds(&parse(query)).await.unwrap().items.len(), 1);
         counts.push(count());
     }
+    service
+        .movements(&id("tea"), &parse(first()))
+        .await
+        .unwrap();
+    counts.push(count());
     service.entries(&id("ann"), &parse(first())).await.unwrap();
     counts.push(count());
     for after in ["0", "5", "now"] {
@@ -156,7 +161,7 @@ async fn rows_read(rig: &Rig) -> Vec<i64> {
 }
 
 /// A table of the numbers `n` from 1 to 10,000.
-async fn numbers(sql: &dyn Sql) -> &'static str {
+pub async fn numbers(sql: &dyn Sql) -> &'static str {
     let digits = Vec::from_iter((0..10).map(|digit| format!("({digit})"))).join(", ");
     for statement in [
         "CREATE TABLE digits (n INTEGER)".to_owned(),

@@ -1,5 +1,6 @@
 //! The workloads and strategies on real D1, PostgreSQL, MySQL and Redis.
 
+mod audit;
 mod carts;
 mod commands;
 mod cost;
@@ -13,6 +14,7 @@ mod lanes;
 mod migration;
 mod orders;
 mod refusals;
+mod reports;
 mod reservations;
 mod rig;
 mod stock;

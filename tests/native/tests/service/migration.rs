@@ -46,6 +46,8 @@ async fn old_rows_get_their_entries_and_lists_and_no_events(engine: Engine) {
     let mut rows = vec![
         ("stock", "'tea', 9, 4, 3".to_owned()),
         ("stock", "'Tea', 9, 2, 3".to_owned()),
+        ("movements", "'tea', 1, 'a', 9, 'set', NULL, NULL, 5".into()),
+        ("movements", "'Tea', 1, 'b', 9, 'set', NULL, NULL, 5".into()),
     ];
     for (name, until) in [("lapsed", 1), ("live", soon)] {
         rows.extend([
@@ -87,6 +89,7 @@ async fn old_rows_get_their_entries_and_lists_and_no_events(engine: Engine) {
     site.migrate("0002").await;
 
     let service = rig.service();
+    assert_eq!(crate::audit::audit(&service, 1).await, json!([]));
     for (account, (.., opening)) in ACCOUNTS.iter().enumerate() {
         let entries = service
             .entries(&id(&account.to_string()), &Default::default())
