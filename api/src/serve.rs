@@ -14,7 +14,7 @@ use serde_json::json;
 use crate::app::App;
 use crate::deployment::{Access, DEV_TOKEN, TOKEN_NAMES, bearer};
 use crate::host::{Connection, Host};
-use crate::http::{Served, problem};
+use crate::http::{LoggedWrite, Served, problem};
 use crate::route::Scope;
 use crate::vars::Vars;
 
@@ -41,6 +41,8 @@ struct RequestLine<'a> {
     code: Option<Code>,
     #[serde(skip_serializing_if = "Option::is_none")]
     detail: Option<&'a str>,
+    #[serde(flatten)]
+    write: Option<&'a LoggedWrite>,
 }
 
 impl Api {
@@ -127,6 +129,7 @@ impl Api {
                 duration_ms,
                 code: served.code,
                 detail: served.detail.as_deref(),
+                write: served.write.as_deref(),
             };
             deployment.log(status.is_server_error(), "request", &line);
         }

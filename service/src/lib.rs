@@ -42,7 +42,7 @@ mod read;
 pub use lab::{NewSandbox, Observation, Sandbox, SandboxCaps, SandboxToken, Sandboxes};
 pub use lab::{Span, Trace, Traced};
 pub use lock_home::LockHome;
-pub use observer::Step;
+pub use observer::{Step, Subject};
 pub use read::{After, Event, EventQuery, Events};
 pub use read::{AuditQuery, Discrepancy, DiscrepancyKind, Figure, MovementQuery, SkuMovement};
 pub use service::{Backends, LaneReply, LaneRequest, LaneServer, SendError, Service};

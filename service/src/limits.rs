@@ -38,6 +38,8 @@ pub const PAGE_ITEMS: usize = 1000;
 pub const DEFAULT_PAGE_ITEMS: usize = 100;
 /// A page ends early rather than hold more `metadata`, lines of holds, or events than this.
 pub const PAGE_BYTES: usize = 2 * 1024 * 1024;
+/// The most keys, and the most references, on one line of the log.
+pub const LOGGED_NAMES: usize = 20;
 /// How long a write waits for its keys unless its settings say otherwise.
 pub const DEFAULT_WAIT_MS: u64 = 10_000;
 /// How long a write's answer is kept for a repeat of its idempotency key: 7 days.

@@ -27,6 +27,24 @@ pub(crate) enum Event<'a> {
     Wrote(&'a Id, &'a str, &'a dyn Display),
     /// The write was decided, in a batch of this size.
     Decided(usize),
+    /// The holds and reservations that the write names have been looked up.
+    Found(&'a Subject),
+}
+
+/// What a write was about, for the log. It has no customer and no metadata, and is bounded.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Subject {
+    /// Its own, or that of the hold that it names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reference: Option<Id>,
+    /// Those of its later steps or items.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_references: Vec<String>,
+    /// Such as `stock:tea`.
+    pub keys: Vec<String>,
+    /// How many keys are left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub more_keys: Option<usize>,
 }
 
 /// What a write was doing.

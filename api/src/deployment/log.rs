@@ -1,4 +1,5 @@
-//! One line of JSON for each request and each sweep. No token, body or query is ever logged.
+//! One line of JSON for each request and each sweep. No token or query is ever logged, and of a
+//! write's body only its keys and references.
 
 use serde::Serialize;
 

@@ -10,7 +10,7 @@ pub mod upload;
 pub use admission::{Admission, Pool, SMALL_BYTES, SMALL_REPLY_BYTES};
 pub use parse::target;
 pub use problem::{PROBLEM_JSON, problem};
-pub use reply::{Content, JSON, Reply, Served, to_json};
+pub use reply::{Content, JSON, LoggedWrite, Reply, Served, to_json};
 
 /// Lets axum hold a value that is not `Send`, on the one thread that wasm32 has.
 #[cfg(target_arch = "wasm32")]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::http::{HeaderMap, HeaderValue, Response, StatusCode};
 use bytes::Bytes;
-use fencepost_service::{Code, Error, Trace};
+use fencepost_service::{Code, Error, Id, Subject, Trace};
 use serde::Serialize;
 
 use super::{Admission, SMALL_REPLY_BYTES};
@@ -18,10 +18,20 @@ pub struct Reply {
     pub content: Content,
     /// That of a write.
     pub trace: Option<Trace>,
+    pub write: Option<Box<LoggedWrite>>,
     /// What its content reports, if that is a problem.
     pub error: Option<Error>,
     /// What a large text is counted under, until it has been sent.
     pub room: Option<Arc<Admission>>,
+}
+
+/// What the log's line says of a write.
+#[derive(Clone, Serialize)]
+pub struct LoggedWrite {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<Id>,
+    #[serde(flatten)]
+    pub subject: Subject,
 }
 
 pub enum Content {
@@ -39,6 +49,7 @@ pub struct Served {
     pub trace: Option<Trace>,
     /// Only for the server's own failures, since a refusal may quote the body.
     pub(crate) detail: Option<String>,
+    pub(crate) write: Option<Box<LoggedWrite>>,
     pub(crate) room: Option<Arc<Admission>>,
 }
 
@@ -61,6 +72,7 @@ impl Reply {
             headers: HeaderMap::new(),
             content,
             trace: None,
+            write: None,
             error: None,
             room: None,
         }
@@ -99,6 +111,7 @@ impl Reply {
             route,
             code: self.error.as_ref().map(|error| error.code),
             trace: self.trace,
+            write: self.write,
             detail: (self.error.filter(|_| self.status >= 500)).map(|error| error.detail),
             room: self.room,
         });

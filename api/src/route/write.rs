@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use fencepost_service::{Command, Id, Result, Traced};
+use fencepost_service::{Answer, Command, Id, Result, Subject, Traced};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use utoipa::ToSchema;
 
 use super::{Body, Call, Handler, Input, Route, Schemas};
 use crate::http::parse::{self, Nothing};
-use crate::http::{JSON, Reply};
+use crate::http::{JSON, LoggedWrite, Reply};
 
 const REPEAT: &str = "For 7 days, a repeat of a write that took effect gets the first answer again \
     and has no second effect.";
@@ -82,18 +83,55 @@ fn runner(read: ReadRequest) -> Handler {
 }
 
 async fn run(call: Arc<Call>, command: Result<Command>) -> Result<Reply> {
+    let header = parse::idempotency_key(&call.head.headers);
+    let callers_key = header.clone().ok().flatten().map(|(_, key)| key);
+    let (mut reply, subject) = match write(&call, header, command).await {
+        Ok(Traced { result, mut trace }) => {
+            let (mut reply, subject) = (reply(result), trace.subject.take());
+            reply.trace = Some(trace);
+            (reply, *subject.unwrap_or_default())
+        }
+        Err(error) => (error.into(), subject_of_unread(&call.body)),
+    };
+    // With `outcome_unknown`, a caller who sent no key is given ours.
+    let given_key = || reply.error.as_ref()?.idempotency_key.clone();
+    reply.write = Some(Box::new(LoggedWrite {
+        idempotency_key: callers_key.or_else(given_key),
+        subject,
+    }));
+    Ok(reply)
+}
+
+async fn write(
+    call: &Call,
+    header: Result<Option<(String, Id)>>,
+    command: Result<Command>,
+) -> Result<Traced> {
     // The pipeline stores the header's own spelling too, where that is short enough to be a key.
-    let key = parse::idempotency_key(&call.head.headers)?;
-    let key = key.map(|(header, key)| Id::parse("Idempotency-Key", &header).unwrap_or(key));
+    let key = header?.map(|(header, key)| Id::parse("Idempotency-Key", &header).unwrap_or(key));
     let write = (call.service()?).write_since(call.scope.arrived_ms, command?, key);
-    let Traced { result, trace } = write.await;
-    let mut reply = match result {
+    Ok(write.await)
+}
+
+fn reply(result: Result<Answer>) -> Reply {
+    match result {
         Ok(answer) if answer.replayed => {
             Reply::text(answer.status, JSON, answer.body).header("idempotent-replayed", "true")
         }
         Ok(answer) => Reply::text(answer.status, JSON, answer.body),
         Err(error) => error.into(),
-    };
-    reply.trace = Some(trace);
-    Ok(reply)
+    }
+}
+
+/// A write that was refused before it became a command can still be found by its reference.
+fn subject_of_unread(body: &str) -> Subject {
+    #[derive(Deserialize)]
+    struct Referenced {
+        reference: Id,
+    }
+    let referenced = serde_json::from_str::<Referenced>(body).ok();
+    Subject {
+        reference: referenced.map(|it| it.reference),
+        ..Subject::default()
+    }
 }

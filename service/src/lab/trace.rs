@@ -7,10 +7,10 @@ use fencepost::platform::{BoxFuture, lock};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::observer::{Event, Observer, Step};
+use crate::observer::{Event, Observer, Step, Subject};
 use crate::settings::{Settings, Strategy, Tenant};
 use crate::value::{Result, json};
-use crate::workload::Answer;
+use crate::workload::{Answer, Command, World};
 
 /// Enough for any picture, and a bound on the trace of an import.
 const MOST_OBSERVATIONS: usize = 32;
@@ -40,6 +40,10 @@ pub struct Trace {
     pub batch_size: u32,
     /// What its last attempt read, and what it decided to write.
     pub values: Vec<Observation>,
+    /// The log takes it before a trace is shown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(ignore)]
+    pub subject: Option<Box<Subject>>,
 }
 
 /// One step of a write, in epoch milliseconds.
@@ -123,6 +127,7 @@ impl Recorder {
         trace.store_calls += 1;
         trace.database_calls += there.database_calls;
         (trace.batch_size, trace.values) = (there.batch_size, there.values);
+        trace.subject = there.subject.or(trace.subject.take());
         reply.map(|reply| reply.result)
     }
 
@@ -132,8 +137,9 @@ impl Recorder {
     }
 
     /// The same, for a write whose last decision may not have been committed.
-    pub fn finish_write(&self, result: Result<Answer>) -> Traced {
+    pub fn finish_write(&self, command: &Command, result: Result<Answer>) -> Traced {
         let mut traced = self.finish(result);
+        (traced.trace.subject).get_or_insert_with(|| Box::new(World::default().subject(command)));
         if traced.result.is_err() {
             (traced.trace.values.iter_mut()).for_each(|value| value.written = None);
         }
@@ -161,6 +167,7 @@ impl Observer for Recorder {
             Event::Decided(batch_size) => {
                 (trace.attempts, trace.batch_size) = (trace.attempts + 1, batch_size as u32);
             }
+            Event::Found(subject) => trace.subject = Some(Box::new(subject.clone())),
             Event::Read(key, name, value) => {
                 if self.keeps_values && trace.values.len() < MOST_OBSERVATIONS {
                     trace.values.push(Observation {

@@ -51,11 +51,14 @@ impl Batch {
         let most_bytes = self.writes.iter().map(|it| it.write.room()).max();
         let most_bytes = most_bytes.unwrap_or_default();
         let queries = World::look_up(&commands(&self.writes), self.pipeline.scope(), most_bytes);
-        let mut found = World::default();
+        let (mut found, names_rows) = (World::default(), !queries.statements.is_empty());
         (self.query(&*self.pipeline.database.sql, queries, &mut found)).await?;
 
         for mut pending in std::mem::take(&mut self.writes) {
             let command = &pending.write.command;
+            if names_rows {
+                pending.observer.note(Event::Found(&found.subject(command)));
+            }
             match (found.check_size(command), found.stored_bytes(command)) {
                 (Err(error), _) => pending.finish(Err(error.into())),
                 (_, bytes) if bytes > pending.write.room() => {

@@ -36,7 +36,7 @@ impl Service {
             Ok(()) => self.pursue(&mut write, &recorder).await,
         };
         let result = write.idempotency.conclude(result, &*self.runtime).await;
-        recorder.finish_write(result)
+        recorder.finish_write(&write.command, result)
     }
 
     async fn count_down(&self, write: &mut Write, recorder: &Arc<Recorder>) -> Result<Answer> {

@@ -8,6 +8,7 @@ pub(crate) mod fixture;
 pub(crate) mod orders;
 pub(crate) mod reservations;
 pub(crate) mod stock;
+mod subject;
 mod undo;
 
 use fencepost::sql::{Row, Rows, Statement};

@@ -173,9 +173,25 @@ struct Found {
     is_held: bool,
     /// Those of its lines, if it was held or expired. Any other status is final.
     skus: Vec<Id>,
+    reference: Option<Id>,
 }
 
 impl Inventory {
+    /// The caller's own numbers for what the command does.
+    pub(super) fn references<'a>(&'a self, command: &'a StockCommand) -> Vec<&'a Id> {
+        use StockCommand::*;
+        Vec::from_iter(match command {
+            Set(_, request) => request.reference.as_ref(),
+            Increase(_, request) | Decrease(_, request) => request.reference.as_ref(),
+            Hold(request) => request.reference.as_ref(),
+            Import(import) => {
+                let valid = import.items.iter().flat_map(|entry| &entry.checked);
+                return valid.filter_map(|item| item.reference.as_ref()).collect();
+            }
+            _ => (command.hold()).and_then(|hold| self.found.get(hold)?.reference.as_ref()),
+        })
+    }
+
     fn skus<'a>(&'a self, command: &'a StockCommand) -> Vec<&'a Id> {
         use StockCommand::*;
         match command {

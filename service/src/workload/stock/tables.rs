@@ -118,7 +118,7 @@ pub(super) fn find_holds(scope: Scope, ids: &[&Id], most_bytes: usize) -> Query<
     let (items, bytes) = (ITEMS.whole(scope.dialect), lines_bytes(scope.dialect));
     let select = format!(
         "id, {bytes} AS bytes, status, CASE WHEN status IN ('held', 'expired') \
-         AND {bytes} <= {most_bytes} THEN {items} END AS items"
+         AND {bytes} <= {most_bytes} THEN {items} END AS items, reference"
     );
     let holds = scope.by_ids(HOLDS.name, &["id"], ids);
     Query(holds.read(&select), |inventory, row| {
@@ -127,6 +127,7 @@ pub(super) fn find_holds(scope: Scope, ids: &[&Id], most_bytes: usize) -> Query<
             bytes: row.int(1)? as usize,
             is_held: row.text(2)? == Status::Held.as_str(),
             skus: lines.into_iter().map(|line| line.sku).collect(),
+            reference: row.optional_text(4)?.map(Id::trusted),
         };
         inventory.found.insert(Id::trusted(row.text(0)?), found);
         Ok(())

@@ -48,6 +48,7 @@ fn held(shop: &mut Fixture, lines: &[(&str, i64)], skus: &[&str]) -> Id {
     (shop.world.stock.found).insert(
         id.clone(),
         Found {
+            reference: None,
             bytes: 0,
             is_held: true,
             skus,
