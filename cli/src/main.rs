@@ -11,6 +11,7 @@ mod host;
 
 mod serve;
 
+mod data;
 mod locks;
 
 #[cfg(unix)]
@@ -38,6 +39,7 @@ fn command() -> Command {
         .subcommands(on_unix)
         .subcommand(locks::list::command())
         .subcommand(locks::unlock::command())
+        .subcommands(data::commands())
         .subcommand_required(true)
         .arg_required_else_help(true)
 }
@@ -52,6 +54,7 @@ async fn run(name: &str, matches: &ArgMatches) -> Result<ExitCode> {
         run::keeper::NAME => run::keeper::run().await,
         "locks" => locks::list::run(matches).await,
         "unlock" => locks::unlock::run(matches).await,
+        "import" | "export" | "verify" => data::run(name, matches).await,
         _ => unreachable!("clap lets no other through"),
     }
 }

@@ -5,6 +5,7 @@ export { fromRoot } from "../../scripts/lib/root.ts";
 export { Server } from "../../scripts/lib/server.ts";
 export { Api, type Reply } from "./api.ts";
 export { launchBrowser } from "./browser.ts";
+export { calling, type Ended, startCommand } from "./command.ts";
 export { isWorker, startHost, workerOnly } from "./host.ts";
 export { NativeServer, type NativeServerOptions } from "./native-server.ts";
 export { quickLogin } from "./quick-login.ts";

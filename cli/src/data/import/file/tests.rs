@@ -1,0 +1,178 @@
+use std::io::{Cursor, Write};
+
+use zip::write::{SimpleFileOptions, ZipWriter};
+
+use super::{Names, parse};
+
+fn read_with(bytes: impl AsRef<[u8]>, names: &Names) -> String {
+    match parse(bytes.as_ref(), names) {
+        Ok(counts) => {
+            let rows = counts.rows.iter();
+            Vec::from_iter(rows.map(|it| format!("{}={}", it.sku, it.quantity))).join(" ")
+        }
+        Err(error) => format!("{error:#}"),
+    }
+}
+
+fn read(bytes: impl AsRef<[u8]>) -> String {
+    read_with(bytes, &Names::default())
+}
+
+#[track_caller]
+fn refuses(bytes: impl AsRef<[u8]>, cause: &str) {
+    let message = read(bytes);
+    assert!(message.contains(cause), "{message}");
+}
+
+#[test]
+fn a_file_as_it_is_really_saved_reads_like_a_clean_one() {
+    for file in [
+        "sku,quantity\n00123,12\ntea,0\n",
+        "sku,quantity\r00123,12\rtea,0",
+        "\u{feff}SKU;Qty\r\n00123;12,0\r\ntea;0,00\r\n",
+        "Qty.\tName\tSku\n12.0\tGreen, loose; 1 kg\t00123\n0.000\t\ttea\n",
+        "Stock, by SKU\n\n,,\nName,On Hand,SKU\n\"Tea,\nloose\",12,00123\n,,\n\n,0,tea\n\n",
+        "sep=;\n Sku ; Units ; QTY \n 00123 ; kg ; 12 \n\u{a0}tea\u{a0};kg;0\n",
+        "\"SKU\", \"Qty\"\n\"00123 \", \"12\"\n \"tea\", 0\n",
+        "sku,qty\n=\"00123\",12,\ntea,0,\ntea ,0,\n",
+        "sku,on_hand,held,available\n'00123,12,100,0\ntea,0,0,0\n",
+    ] {
+        assert_eq!(read(file), "00123=12 tea=0", "{file:?}");
+    }
+    assert_eq!(
+        read("sku,qty\n1E5,1200.000\n'2E+12,2\n12\" pipe,3"),
+        "1E5=1200 2E+12=2 12\" pipe=3"
+    );
+}
+
+#[test]
+fn what_is_ambiguous_is_refused_with_its_line() {
+    for (row, cause) in [
+        ("tea ,2", "\"tea\" has 2 here and 1 on line 4"),
+        ("cup,\"1,200\"", "the count \"1,200\" could have thousands"),
+        ("cup,1.000", "the count \"1.000\" could have thousands"),
+        ("cup,1,200", "the count could be 1 or \"1,200\""),
+        ("cup,1,200,", "the count could be 1 or \"1,200\""),
+        ("cup,1,5,x", "it has 4 cells, and the header has 3"),
+        ("cup,12.5", "the count \"12.5\" is not a whole number"),
+        ("cup,-1", "the count \"-1\" is not a whole number"),
+        (
+            "cup,9007199254740992",
+            "the count \"9007199254740992\" is more",
+        ),
+        ("cup,", "\"cup\" has no count"),
+        (",5", "the count \"5\" has no SKU"),
+        ("2E+12,5", "the SKU \"2E+12\" looks like a number that"),
+        ("\"4,00638E+12\",5", "the SKU \"4,00638E+12\" looks like a"),
+        ("#N/A,5", "the SKU \"#N/A\" looks like the error"),
+        ("Total,1", "the SKU \"Total\" looks like a row of totals"),
+        ("c\u{0}p,1", "the SKU: must not contain control characters"),
+        ("cup,1,\"12 inch\r\nmug,2", "a quote is not closed"),
+    ] {
+        let file = format!("Title\r\n\r\nsku,qty,\r\ntea,1\r\n\r\n\r\n{row}\r\npot,1\r\n");
+        refuses(file, &format!("line 7: {cause}"));
+    }
+    refuses(
+        b"sku,qty\ntea,1\ncaf\xe9,2",
+        "line 3: the text is not UTF-8",
+    );
+    refuses(b"\xff\xfes\0k\0u\0", "line 1: the text is not UTF-8");
+    refuses(format!("sku,qty\n{}", "tea,x\n".repeat(25)), "and 5 more");
+}
+
+#[test]
+fn columns_with_other_names_or_with_rivals_must_be_named() {
+    refuses("", "it has no header");
+    refuses("tea,1\n", "it has no header");
+    let file = "Artikel,SKU,Qty,On hand\nTee,tea,1,2";
+    refuses(file, "line 1: both \"Qty\" and \"On hand\" could be");
+    let names = Names {
+        sheet: None,
+        sku: Some("artikel"),
+        quantity: Some("On hand"),
+    };
+    assert_eq!(read_with(file, &names), "Tee=2");
+}
+
+/// Each sheet has a title, and from its third row the header and `rows`. A cell is text in quotes, or
+/// a number, which `z` gives the format 00000 and `d` that of a date.
+fn workbook(sheets: &[(&str, &[[&str; 2]])]) -> Vec<u8> {
+    let cell = |place: String, cell: &str| match cell.split_at(1) {
+        ("'", text) => format!("<c r='{place}' t='inlineStr'><is><t>{text}</t></is></c>"),
+        ("z", number) => format!("<c r='{place}' s='1'><v>{number}</v></c>"),
+        ("d", number) => format!("<c r='{place}' s='2'><v>{number}</v></c>"),
+        _ => format!("<c r='{place}'><v>{cell}</v></c>"),
+    };
+    let row = |([a, b], line): (&[&str; 2], usize)| {
+        let cells = cell(format!("B{line}"), a) + &cell(format!("C{line}"), b);
+        format!("<row r='{line}'>{cells}</row>")
+    };
+    let schema = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
+    let link = |id: usize, kind: &str, target: &str| {
+        format!("<Relationship Id='r{id}' Type='{schema}/{kind}' Target='{target}'/>")
+    };
+    let (mut files, mut list, mut links) = (Vec::new(), String::new(), String::new());
+    for ((name, rows), id) in sheets.iter().zip(1..) {
+        let rows = String::from_iter(rows.iter().zip(3..).map(row));
+        let title = row((&["'Stock", "2030"], 1));
+        let sheet = format!("<worksheet><sheetData>{title}{rows}</sheetData></worksheet>");
+        files.push((format!("xl/worksheets/{id}.xml"), sheet));
+        list += &format!("<sheet name='{name}' sheetId='{id}' r:id='r{id}'/>");
+        links += &link(id, "worksheet", &format!("worksheets/{id}.xml"));
+    }
+    let styles = "<styleSheet><numFmts><numFmt numFmtId='164' formatCode='00000'/></numFmts>\
+        <cellXfs><xf numFmtId='0'/><xf numFmtId='164'/><xf numFmtId='14'/></cellXfs></styleSheet>";
+    let book = format!("<workbook xmlns:r='{schema}'><sheets>{list}</sheets></workbook>");
+    let related = |links: String| format!("<Relationships>{links}</Relationships>");
+    let root = related(link(0, "officeDocument", "xl/workbook.xml"));
+    files.extend([
+        ("_rels/.rels".into(), root),
+        ("xl/_rels/workbook.xml.rels".into(), related(links)),
+        ("xl/styles.xml".into(), styles.into()),
+        ("xl/workbook.xml".into(), book),
+    ]);
+    let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, xml) in files {
+        zip.start_file(name, SimpleFileOptions::default()).unwrap();
+        zip.write_all(xml.as_bytes()).unwrap();
+    }
+    zip.finish().unwrap().into_inner()
+}
+
+const HEADER: [&str; 2] = ["'SKU", "'Qty"];
+
+#[test]
+fn a_workbook_reads_as_it_is_shown() {
+    let rows = [
+        HEADER,
+        ["' tea ", "12.0"],
+        ["'007", "'3"],
+        ["z123", "1200"],
+        ["4006381333931", "0"],
+    ];
+    assert_eq!(
+        read(workbook(&[("Notes", &[]), ("Stock", &rows)])),
+        "tea=12 007=3 00123=1200 4006381333931=0"
+    );
+}
+
+#[test]
+fn what_a_workbook_has_lost_or_leaves_open_is_refused() {
+    for (row, cause) in [
+        (["1.2345678901234501E+17", "1"], "the SKU is the rounded"),
+        (["d47484", "1"], "the SKU is a date"),
+        (["'tea", "1.2"], "the count is the number 1.2"),
+    ] {
+        let file = workbook(&[("Stock", &[HEADER, row])]);
+        refuses(file, &format!("line 4: {cause}"));
+    }
+    let (north, south) = ([HEADER, ["'tea", "1"]], [HEADER, ["'tea", "2"]]);
+    let file = workbook(&[("North", &north), ("South", &south)]);
+    refuses(&file, "choose with --sheet");
+    let names = Names {
+        sheet: Some("South"),
+        ..Names::default()
+    };
+    assert_eq!(read_with(&file, &names), "tea=2");
+    refuses(&file[..file.len() / 2], "a damaged workbook");
+}
