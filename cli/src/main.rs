@@ -20,6 +20,7 @@ mod run;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::error::ContextValue;
 use clap::{ArgMatches, Command};
 
 #[global_allocator]
@@ -60,10 +61,22 @@ async fn run(name: &str, matches: &ArgMatches) -> Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
-    start(&command().get_matches()).unwrap_or_else(|error| {
+    let matches = (command().try_get_matches()).unwrap_or_else(|error| without_urls(error).exit());
+    start(&matches).unwrap_or_else(|error| {
         eprintln!("fencepost: {error:#}");
         ExitCode::FAILURE
     })
+}
+
+/// clap quotes a misplaced argument, and a URL may hold a password.
+fn without_urls(mut error: clap::Error) -> clap::Error {
+    let quoted = error
+        .context()
+        .filter(|(_, value)| matches!(value, ContextValue::String(text) if text.contains("://")));
+    for kind in Vec::from_iter(quoted.map(|(kind, _)| kind)) {
+        error.insert(kind, ContextValue::String("[a URL]".into()));
+    }
+    error
 }
 
 fn start(matches: &ArgMatches) -> Result<ExitCode> {

@@ -73,6 +73,8 @@ test("a wrong store or argument runs nothing, and is named without a secret", as
     [2, /set LOCKS_TOKEN or API_TOKEN/, server.url, { UPSTASH_REDIS_REST_TOKEN: "hunter2" }],
     [2, /set UPSTASH_REDIS_REST_TOKEN/, redis.url, { API_TOKEN: "hunter2", ...elsewhere }],
     [2, /time unit needed/, redis.server.url, {}, ["--once", "24"]],
+    [2, /unexpected argument '\[a URL]'/, "", {}, ["job", "redis://:hunter2@127.0.0.1"]],
+    [2, /invalid value '\[a URL]'/, "", {}, ["--wait", "redis://:hunter2@127.0.0.1"]],
     [2, /a lease must be from/, redis.server.url, {}, ["--lease", "0"]],
     [2, /control characters/, redis.server.url, {}, ["--label", "\x1b[2J"]],
     [69, /refused the token/, server.url, { LOCKS_TOKEN: "hunter2" }],
