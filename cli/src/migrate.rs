@@ -107,14 +107,12 @@ fn migrate_file(path: &Path) -> Result<Vec<Migration>> {
 }
 
 /// On PostgreSQL it is one transaction, which holds the lock too: a pool would hand a session's lock
-/// to its next client. MySQL commits each change of schema by itself, so its lock is the connection's.
+/// to its next client. MySQL commits each change of schema by itself, and must go on after some
+/// refusals, so one connection holds its lock and another does the work.
 async fn migrate_server(server: &Server) -> Result<Vec<Migration>> {
-    // A `Database` cannot borrow, and the process ends after this.
-    let session: &Session = Box::leak(Box::new(session(server)));
-    // Connects before the long deadline is set, which would apply to that too.
-    session.query(Statement::read("SELECT 1")).await?;
-    session.set_deadline(runtime::system().now_ms() + LONGEST_WAIT_S * 1000);
     let is_mysql = server.dialect() == Dialect::Mysql;
+    // A `Database` cannot borrow, and the process ends after this.
+    let session: &Session = Box::leak(Box::new(patient_session(server).await?));
     let lock = Statement::write(match is_mysql {
         true => format!("SELECT GET_LOCK('fencepost_migrations', {LONGEST_WAIT_S})"),
         false => "SELECT 1 FROM pg_advisory_xact_lock(hashtext('fencepost_migrations'))".into(),
@@ -125,33 +123,46 @@ async fn migrate_server(server: &Server) -> Result<Vec<Migration>> {
         "another migration has been running for an hour"
     );
     let transaction = Arc::new(transaction);
-    transaction.query(Statement::write(CREATE)).await?;
-    let applied = applied(&transaction).await?;
-    if applied == [RELEASED] {
-        // A 0.1.0 Worker may be granting locks, and does not record that itself.
-        (Database::plain(transaction.clone()).claim_locks(LockHome::Objects)).await?;
-    }
-    let pending = pending(server.dialect(), &applied);
-    for migration in &pending {
-        let failed = || format!("{} failed", migration.name);
-        // One at a time, since MySQL would run those that follow a refusal.
-        for statement in migration.statements() {
-            let alters = is_mysql && statement.sql.trim_start().starts_with("ALTER TABLE");
-            match transaction.query(statement).await {
-                Err(error) if alters && is_altered_already(&error) => {}
-                result => drop(result.with_context(failed)?),
-            }
-        }
-        (transaction.query(Statement::write(RECORD).bind(migration.name))).await?;
-        if is_mysql {
-            transaction.query(Statement::write("COMMIT")).await?;
-        }
-    }
+    let pending = match is_mysql {
+        true => apply_pending(Arc::new(patient_session(server).await?)).await?,
+        false => apply_pending(transaction.clone()).await?,
+    };
     if !is_mysql {
         close_to_supabase_roles(&transaction).await?;
     }
     transaction.commit(&[]).await?;
     session.close().await;
+    Ok(pending)
+}
+
+async fn patient_session(server: &Server) -> Result<Session> {
+    let session = session(server);
+    // Connects before the long deadline is set, which would apply to that too.
+    session.query(Statement::read("SELECT 1")).await?;
+    session.set_deadline(runtime::system().now_ms() + LONGEST_WAIT_S * 1000);
+    Ok(session)
+}
+
+async fn apply_pending(sql: Arc<dyn Sql>) -> Result<Vec<Migration>> {
+    sql.query(Statement::write(CREATE)).await?;
+    let applied = applied(&*sql).await?;
+    if applied == [RELEASED] {
+        // A 0.1.0 Worker may be granting locks, and does not record that itself.
+        (Database::plain(sql.clone()).claim_locks(LockHome::Objects)).await?;
+    }
+    let pending = pending(sql.dialect(), &applied);
+    for migration in &pending {
+        let failed = || format!("{} failed", migration.name);
+        // One at a time, since MySQL would run those that follow a refusal.
+        for statement in migration.statements() {
+            let alters = statement.sql.trim_start().starts_with("ALTER TABLE");
+            match sql.query(statement).await {
+                Err(error) if alters && is_altered_already(&error) => {}
+                result => drop(result.with_context(failed)?),
+            }
+        }
+        (sql.query(Statement::write(RECORD).bind(migration.name))).await?;
+    }
     Ok(pending)
 }
 
