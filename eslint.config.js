@@ -17,7 +17,7 @@ export default defineConfig(
   },
   {
     // They show that the generated types need no help.
-    files: ["examples/checkout/*.ts", "tests/client/*.ts"],
+    files: ["examples/{booking,checkout}/*.ts", "tests/client/*.ts"],
     rules: {
       "@typescript-eslint/consistent-type-assertions": ["error", { assertionStyle: "never" }],
     },

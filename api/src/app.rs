@@ -15,7 +15,9 @@ use crate::host::Host;
 use crate::http::{Admission, Content, Pool, Reply, SMALL_BYTES, Sendable, cors, problem, upload};
 use crate::lab::Lab;
 use crate::route::{Call, Group, Route, Scope};
-use crate::routes::{events, health, locks, orders, reports, reservations, stock, transactions};
+use crate::routes::{
+    events, health, locks, orders, reports, reservations, resources, stock, transactions,
+};
 use crate::vars::Vars;
 use crate::{lab, reference};
 
@@ -33,6 +35,7 @@ impl App {
             Group::new("Stock", stock::stock()),
             Group::new("Holds", stock::holds()),
             Group::new("Reservations", reservations::routes()),
+            Group::new("Resources", resources::routes()),
             Group::new("Orders", orders::routes()),
             Group::new("Transactions", [transactions::route()]),
             Group::new("Events", [events::route()]),

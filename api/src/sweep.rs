@@ -57,7 +57,8 @@ async fn sweep_records(
     let database = deployment.database(kind, runtime)?;
     let removed = async {
         SqlLease::new(database.sql.clone()).sweep().await?;
-        Ok(sweep::records(&database.sql).await? + sweep::events(&database.sql).await?)
+        let copied = sweep::records(&database.sql).await? + sweep::events(&database.sql).await?;
+        Ok(copied + sweep::copies(&database.sql).await?)
     };
     let removed = removed.await;
     database.close().await;

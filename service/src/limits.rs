@@ -14,6 +14,19 @@ pub const HOLD_LINES: usize = 500;
 pub const IMPORT_ITEMS: usize = 1000;
 /// The most SKUs that one read can name.
 pub const QUERY_SKUS: usize = 200;
+/// The greatest capacity of a resource, and the most seats of a reservation.
+pub const SEATS: i64 = 100_000;
+/// The longest buffer, and the longest duration and step of a grid of slots: 366 days.
+pub const MINUTES: i64 = 366 * 24 * 60;
+/// The most resources in an `any_of`, and in a read of availability.
+pub const BOOKING_RESOURCES: usize = 100;
+/// The most live reservations that a write is checked against, or that the availability of one
+/// resource is worked out from.
+pub const OVERLAPPED_RESERVATIONS: usize = 250_000;
+/// The same, counting those of one resource that have the same times as one.
+pub const OVERLAPPED_SLOTS: usize = 20_000;
+/// How long an erasure goes on before it asks to be sent again.
+pub const ERASURE_MS: u64 = 60_000;
 /// The most steps in one transaction.
 pub const TRANSACTION_STEPS: usize = 100;
 /// The most SKUs, resources, accounts and prices that one transaction touches.

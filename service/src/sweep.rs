@@ -9,7 +9,7 @@ use crate::limits::{EVENTS_MS, IDEMPOTENCY_MS};
 use crate::pipeline::RECORDS;
 use crate::pipeline::versions::VERSIONS;
 use crate::sql::feed::{EVENTS, FEEDS};
-use crate::sql::{Table, row};
+use crate::sql::{COPIES, Table, row};
 use crate::value::Result;
 use crate::workload::tables;
 
@@ -18,13 +18,17 @@ const ROWS_A_STATEMENT: u64 = 5000;
 
 /// Deletes the idempotency records whose 7 days have passed, and says how many rows that took.
 pub async fn records(sql: &dyn Sql) -> Result<u64> {
+    older_than(sql, &RECORDS, IDEMPOTENCY_MS).await
+}
+
+async fn older_than(sql: &dyn Sql, table: &Table, age_ms: i64) -> Result<u64> {
     let dialect = sql.dialect();
     // The order makes the planner use the index, however many rows it expects.
     let old = format!(
         "created_at < (SELECT {} - ?) ORDER BY created_at",
         dialect.now_ms()
     );
-    let delete = delete_some(dialect, &RECORDS, &old).bind(IDEMPOTENCY_MS);
+    let delete = delete_some(dialect, table, &old).bind(age_ms);
     repeat(sql, vec![delete]).await
 }
 
@@ -52,6 +56,14 @@ pub async fn events(sql: &dyn Sql) -> Result<u64> {
         deleted += repeat(sql, vec![delete.bind_all(row![tenant, last_old])]).await?;
     }
     Ok(deleted)
+}
+
+/// Deletes the entries that led an erasure to records and events which have been swept. It must come
+/// after those two have ended.
+pub async fn copies(sql: &dyn Sql) -> Result<u64> {
+    const DAY_MS: i64 = 24 * 60 * 60 * 1000;
+    // The day allows for clocks, which differ in the ages that they give a copy and its entry.
+    older_than(sql, &COPIES, IDEMPOTENCY_MS.max(EVENTS_MS) + DAY_MS).await
 }
 
 /// Deletes the rows of every table that meet `condition`.

@@ -35,6 +35,8 @@ def known_parameter(path, name):
     for collection, body in [("/v1/holds", new_hold), ("/v1/reservations", new_reservation)]:
         if path.startswith(collection):
             return send("POST", collection, body())["id"]
+    if path.startswith("/v1/resources"):
+        return send("PUT", f"/v1/resources/hall-{next(serial)}", {})["id"]
     return NAMES.get(name) or f"door-{next(serial)}"
 
 
@@ -73,6 +75,12 @@ def before_call(context, case, kwargs):
         case.body = {"prefix": "door"}
     elif case.path == "/v1/transactions":
         case.body = {"steps": [{"op": "createHold", **new_hold()}, DEPOSIT]}
+    elif case.path == "/v1/availability":
+        case.query = {"resource": ["room"], "from": SLOT["start"], "to": SLOT["end"]}
+    elif case.path == "/v1/reservations" and case.method == "POST":
+        case.body = new_reservation()
+    elif case.path == "/v1/reservations/{id}" and case.method == "PATCH":
+        case.body = {"seats": 1}
     elif case.method == "DELETE" and "sku" in case.path_parameters:
         case.path_parameters = {"sku": "spare"}
         send("PUT", "/v1/stock/spare", {"quantity": 1})

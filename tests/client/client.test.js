@@ -1,4 +1,4 @@
-// examples/checkout, on the types that openapi-typescript makes of a running server's document.
+// examples/checkout and examples/booking, on the types that openapi-typescript makes of a running server's document.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { cpSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
@@ -17,7 +17,7 @@ after(async () => {
 });
 
 const cwd = join(root, "examples/checkout");
-for (const path of ["examples/checkout", "package.json", "tsconfig.json"]) {
+for (const path of ["examples/booking", "examples/checkout", "package.json", "tsconfig.json"]) {
   cpSync(fromRoot(path), join(root, path), { recursive: true });
 }
 cpSync(fromRoot("tests/client/types.ts"), join(cwd, "types.ts"));
@@ -75,7 +75,25 @@ describe("the checkout example", { concurrency: true }, () => {
   });
 });
 
-test("its follower drops what is deleted, and starts over when its cursor has expired", async () => {
+test("the booking example takes any chair, and keeps a series at 18:00 through summer time", async () => {
+  assert.deepEqual((await run(process.execPath, "../booking/main.ts")).trimEnd().split("\n"), [
+    "free at 09:00, 10:00, 11:00, 12:00",
+    "booked the window chair",
+    "booked the door chair",
+    "no chair is left",
+    "free at 11:00, 12:00",
+    "only 2 seats on 2030-04-02T18:00:00.000+01:00",
+    "booked 2 seats",
+    "yoga at 2030-03-19T18:00:00.000Z",
+    "yoga at 2030-03-26T18:00:00.000Z",
+    "yoga at 2030-04-02T17:00:00.000Z",
+    "yoga at 2030-04-09T17:00:00.000Z",
+    "erased 5 reservations",
+    "free at 11:00, 12:00",
+  ]);
+});
+
+test("the checkout's follower drops what is deleted, and starts over when its cursor has expired", async () => {
   await server.api.put("/v1/stock/old", { quantity: 1 });
   const follower = new Follower(client);
   const expectSameStock = async () => {

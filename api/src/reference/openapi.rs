@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fencepost_service::{Code, Entry, Id, Movement, Trace};
+use fencepost_service::{Availability, Code, Entry, Id, Movement, Trace};
 use serde_json::{Value, json};
 
 use super::{problems, steps};
@@ -21,6 +21,7 @@ pub fn document(table: &[Group]) -> Value {
     // utoipa does not gather the type of a page's items.
     schemas.refer::<Movement>();
     schemas.refer::<Entry>();
+    schemas.refer::<Availability>();
     problems::define_base(&mut schemas);
     let mut paths = json!({});
     for group in table {

@@ -7,10 +7,11 @@ use super::meanings::meaning;
 use crate::route::Schemas;
 
 /// The members that only one code has, and whether it always has them.
-const MEMBERS: [(Code, &str, bool); 6] = [
+const MEMBERS: [(Code, &str, bool); 7] = [
     (Code::InsufficientStock, "skus", true),
     (Code::InsufficientStock, "shortages", true),
     (Code::InsufficientStock, "available", false),
+    (Code::SlotTaken, "seats_available", true),
     (Code::NotHeld, "current_status", true),
     (Code::Deadlock, "database_error", true),
     // A lock's request has none.

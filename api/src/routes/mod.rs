@@ -6,5 +6,6 @@ pub mod locks;
 pub mod orders;
 pub mod reports;
 pub mod reservations;
+pub mod resources;
 pub mod stock;
 pub mod transactions;

@@ -102,7 +102,7 @@ async fn a_wrong_step_is_named_with_its_index_and_its_field() {
 }
 
 #[tokio::test]
-async fn every_write_but_two_is_a_step_with_the_fields_of_its_route() {
+async fn every_write_but_three_is_a_step_with_the_fields_of_its_route() {
     let site = Site::with(&[]);
     let document = site.send("GET /openapi.json", &[], "").await.body;
     let resolve = |to: &Value| document.pointer(&to.as_str()?[1..]);
@@ -130,7 +130,10 @@ async fn every_write_but_two_is_a_step_with_the_fields_of_its_route() {
             );
         }
     }
-    assert_eq!(others, ["importStock", "createTransaction"]);
+    assert_eq!(
+        others,
+        ["eraseCustomer", "importStock", "createTransaction"]
+    );
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ const TOKENS: [(&str, &str); 2] = [
 ];
 
 #[tokio::test]
-async fn it_opens_two_reads_of_stock_and_no_other_operation() {
+async fn it_opens_stock_and_availability_and_no_other_operation() {
     let site = Site::with(&TOKENS);
     let document = site.send("GET /openapi.json", &[], "").await.body;
     for (_, token) in TOKENS {
@@ -22,7 +22,10 @@ async fn it_opens_two_reads_of_stock_and_no_other_operation() {
                 }
             }
         }
-        assert_eq!(open, ["GET /v1/stock", "GET /v1/stock/sku"]);
+        assert_eq!(
+            open,
+            ["GET /v1/availability", "GET /v1/stock", "GET /v1/stock/sku"]
+        );
     }
 }
 

@@ -8,7 +8,7 @@ use super::snapshot::{Load, Snapshot};
 use super::write::commands;
 use super::{Attempt, Fault, Pending, Pipeline};
 use crate::observer::{Event, Step};
-use crate::workload::{Decision, Key, Queries, Stop, World};
+use crate::workload::{Decision, Key, Loaded, Queries, Stop, World};
 
 /// Bounds the memory of a batch. One write may have more.
 const MOST_KEYS: usize = 2000;
@@ -113,7 +113,29 @@ impl Batch {
         })
     }
 
-    async fn load(&self, sql: &dyn Sql) -> Result<Snapshot, Fault> {
+    async fn load(&mut self, sql: &dyn Sql) -> Result<Snapshot, Fault> {
+        let mut snapshot = self.load_once(sql).await?;
+        let mut loaded = snapshot.review(&self.writes, self.found.get_or_insert_default());
+        if loaded == Loaded::TooLittle {
+            snapshot = self.load_once(sql).await?;
+            loaded = snapshot.review(&self.writes, self.found.get_or_insert_default());
+        }
+        match loaded {
+            // Another write has changed what is needed.
+            Loaded::TooLittle => return Err(Fault::Conflict),
+            Loaded::TooMuch if self.writes.len() > 1 => return Err(Fault::TooWide),
+            _ => {}
+        }
+        loop {
+            let queries = snapshot.follow_up(&self.writes, self.pipeline.scope());
+            if queries.statements.is_empty() {
+                return Ok(snapshot);
+            }
+            self.query(sql, queries, &mut snapshot.world).await?;
+        }
+    }
+
+    async fn load_once(&self, sql: &dyn Sql) -> Result<Snapshot, Fault> {
         let (scope, found) = (
             self.pipeline.scope(),
             self.found.clone().unwrap_or_default(),
@@ -124,14 +146,7 @@ impl Batch {
         );
         let results = self.call(sql, &load.statements).await?;
         let snapshot = load.read(results, asked_ms).map_err(Fault::Broken)?;
-        let mut snapshot = snapshot.ok_or(Fault::Conflict)?;
-        loop {
-            let queries = snapshot.follow_up(&self.writes, scope);
-            if queries.statements.is_empty() {
-                return Ok(snapshot);
-            }
-            self.query(sql, queries, &mut snapshot.world).await?;
-        }
+        snapshot.ok_or(Fault::Conflict)
     }
 
     pub async fn commit(&mut self, sql: &dyn Sql, commit: Commit) -> Attempt {

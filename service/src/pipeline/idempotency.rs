@@ -16,7 +16,7 @@
 use std::collections::BTreeMap;
 
 use fencepost::Runtime;
-use fencepost::sql::{Dialect, Rows, SqlError, SqlErrorKind, Statement, Value};
+use fencepost::sql::{Dialect, Row, Rows, SqlError, SqlErrorKind, Statement, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::sql::{Changes, OnConflict, Parts, Scope, Table, row};
@@ -77,6 +77,10 @@ impl Idempotency {
             arrived_ms,
             in_doubt: false,
         }
+    }
+
+    pub fn key(&self) -> &Id {
+        &self.key
     }
 
     /// Whether no other send of it can have taken effect, or be on its way.
@@ -145,10 +149,8 @@ pub(super) struct Records {
 
 impl Records {
     pub fn select<'a>(scope: Scope, writes: impl Iterator<Item = &'a Idempotency>) -> Statement {
-        let body = BODY.whole(scope.dialect);
         let keys = Vec::from_iter(writes.flat_map(Idempotency::record_keys));
-        let select = format!("id, fingerprint, status, {body} AS body, created_at");
-        (scope.by_ids(RECORDS.name, &["id"], &keys)).read(&select)
+        StoredReply::select(scope, &keys)
     }
 
     pub fn read(rows: &Rows, asked_ms: u64) -> Result<Self> {
@@ -234,6 +236,44 @@ impl Record {
             true => changes.put(&RECORDS, row),
             false => changes.put_new(&RECORDS, row),
         }
+    }
+}
+
+/// A record whose reply is to be rewritten.
+pub(crate) struct StoredReply<'a>(pub &'a Row);
+
+impl StoredReply<'_> {
+    pub fn select(scope: Scope, keys: &[&Id]) -> Statement {
+        let body = BODY.whole(scope.dialect);
+        let select = format!("id, fingerprint, status, {body} AS body, created_at");
+        (scope.by_ids(RECORDS.name, &["id"], keys)).read(&select)
+    }
+
+    /// An expression for the size of a reply, in a query on the records.
+    pub fn bytes(dialect: Dialect) -> String {
+        format!("OCTET_LENGTH({})", BODY.whole(dialect))
+    }
+
+    pub fn body(&self) -> Result<&str> {
+        Ok(self.0.text(3)?)
+    }
+
+    /// The commit fails if the key has been swept and used again since.
+    pub fn rewrite(&self, body: &str, changes: &mut Changes) -> Result<()> {
+        static SAME_RECORDS: Table = Table {
+            conflict: OnConflict::Assign(|dialect| {
+                let [body, created_at] = ["body", "created_at"].map(|it| dialect.inserted(it));
+                format!(
+                    "body = CASE WHEN idempotency_records.created_at = {created_at} THEN {body} END"
+                )
+            }),
+            ..RECORDS
+        };
+        let (key, mut row) = (Id::trusted(self.0.text(0)?), self.0.0.clone());
+        BODY.clear(&key, self.body()?, changes);
+        row[3] = BODY.store(&key, body, changes).into();
+        changes.put(&SAME_RECORDS, row);
+        Ok(())
     }
 }
 

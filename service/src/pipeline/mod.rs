@@ -17,7 +17,7 @@ use fencepost::platform::{BoxFuture, MaybeSend, MaybeSync};
 use fencepost::sql::{SqlError, SqlErrorKind};
 
 pub(crate) use self::batch::Batch;
-pub(crate) use self::idempotency::RECORDS;
+pub(crate) use self::idempotency::{RECORDS, StoredReply};
 pub(crate) use self::write::{Outcome, Pending, Write};
 use crate::settings::Tenant;
 use crate::sql::{Database, Scope};
@@ -62,7 +62,7 @@ pub(crate) enum Fault {
     Outage(Error),
     /// The database refused a statement, or holds data that makes no sense.
     Broken(Error),
-    /// The batch has too many keys for one attempt.
+    /// The batch has too many keys or rows for one attempt.
     TooWide,
 }
 

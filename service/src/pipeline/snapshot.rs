@@ -10,7 +10,7 @@ use super::versions::Versions;
 use super::write::commands;
 use crate::sql::{Changes, Scope};
 use crate::value::{Result, Time};
-use crate::workload::{Decision, Key, Queries, Stop, Turn, World};
+use crate::workload::{Decision, Key, Loaded, Queries, Stop, Turn, World};
 
 /// A short request can have a long reply. Past this, the rest of a batch waits for the next.
 const FULL_COMMIT_BYTES: usize = 4 * 1024 * 1024;
@@ -83,6 +83,10 @@ impl Load {
 }
 
 impl Snapshot {
+    pub fn review(&mut self, writes: &[Pending], next: &mut World) -> Loaded {
+        self.world.review(&commands(writes), self.clock, next)
+    }
+
     pub fn follow_up(&mut self, writes: &[Pending], scope: Scope) -> Queries {
         let clock = self.versions.clock(self.clock);
         self.world.follow_up(&commands(writes), &clock, scope)
@@ -103,6 +107,12 @@ impl Snapshot {
         let (keys, observer) = (&pending.keys, &*pending.observer);
         let mut turn = Turn::new(now, &write.id, &mut self.changes, keys, observer);
         let decision = self.world.decide(&write.command, &mut turn);
+        if decision.is_ok() && !write.command.is_expiry() {
+            // As a change, so that even a reply that only repeats a customer is guarded.
+            for id in &turn.shown {
+                (turn.changes).reply_copies(id, write.idempotency.key(), now);
+            }
+        }
         if turn.changes.bytes() > changes_before {
             (turn.guarded.into_iter()).for_each(|key| self.versions.raise(key, now));
         }

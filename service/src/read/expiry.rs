@@ -92,6 +92,19 @@ impl Service {
         }
     }
 
+    /// Afterwards each that meets `filter` is stored with the status that it had when this began. Any
+    /// is expired only once, and the sweep leaves few.
+    pub(super) async fn expire_all(&self, kind: Expiring, filter: Filter) -> Result<()> {
+        let clock = Statement::read(format!("SELECT {} AS clock", self.scope().clock()));
+        let now = self.one_row(clock).await?.int(0)?.to_string();
+        for _ in 0..self.most_expiry_commits() {
+            if self.expire_some(kind, filter.clone(), &now).await? == 0 {
+                return Ok(());
+            }
+        }
+        Err(still_expiring())
+    }
+
     /// Expires as many of those that are [due](Expiring::due) as fit in a commit, and says how many.
     pub(super) async fn expire_some(
         &self,

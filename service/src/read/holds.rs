@@ -1,8 +1,8 @@
 //! Reading holds.
 
-use fencepost::sql::{Row, Statement};
+use fencepost::sql::Row;
 
-use super::expiry::{Expiring, still_expiring};
+use super::expiry::Expiring;
 use super::page::{Listing, Sort, fitting};
 use crate::limits::PAGE_BYTES;
 use crate::service::Service;
@@ -26,7 +26,8 @@ impl Service {
     pub async fn holds(&self, query: &HoldQuery) -> Result<Page<Hold>> {
         let status = query.status;
         if !matches!(status, Some(Status::Confirmed | Status::Cancelled)) {
-            self.expire_all_holds().await?;
+            self.expire_all(Expiring::Holds, self.scope().filter())
+                .await?;
         }
         let page = PageQuery {
             cursor: query.cursor.clone(),
@@ -91,23 +92,5 @@ impl Service {
             filter,
             order: &[Sort::Int("created_at"), Sort::Text("id")],
         }
-    }
-
-    /// Afterwards each hold is stored with the status that it had when this began. Any hold is
-    /// expired only once, and the sweep leaves few.
-    async fn expire_all_holds(&self) -> Result<()> {
-        let scope = self.scope();
-        let clock = Statement::read(format!("SELECT {} AS clock", scope.clock()));
-        let now = self.one_row(clock).await?.int(0)?.to_string();
-        for _ in 0..self.most_expiry_commits() {
-            if self
-                .expire_some(Expiring::Holds, scope.filter(), &now)
-                .await?
-                == 0
-            {
-                return Ok(());
-            }
-        }
-        Err(still_expiring())
     }
 }

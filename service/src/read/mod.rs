@@ -1,6 +1,7 @@
 //! What can be asked of each workload. A read takes no lock, and writes only to record an expiry.
 
 mod audit;
+mod availability;
 mod events;
 mod expiry;
 mod holds;
@@ -8,6 +9,7 @@ mod movements;
 mod orders;
 mod page;
 mod reservations;
+mod resources;
 mod stock;
 
 pub use self::audit::api::{AuditQuery, Discrepancy, DiscrepancyKind, Figure};

@@ -5,13 +5,14 @@ use fencepost::sql::{Dialect, Row};
 use super::expiry::{Expiring, still_expiring};
 use super::page::{Listing, Sort};
 use crate::service::Service;
-use crate::sql::{Filter, Scope, row};
-use crate::value::{Error, Id, Page, PageQuery, Result, Time};
+use crate::sql::{Filter, Scope};
+use crate::value::{Error, Id, Page, PageQuery, Result, Status, Time};
 use crate::workload::reservations::api::{Reservation, ReservationOrder, ReservationQuery};
 use crate::workload::reservations::tables;
+use crate::workload::reservations::windows::Windows;
 
 impl Service {
-    /// One reservation. Once this has said `expired`, it can never be confirmed.
+    /// One reservation. Once this has said `expired`, only `if_available` can confirm it.
     pub async fn reservation(&self, id: &Id) -> Result<Reservation> {
         let rows = self.rows(tables::select(self.scope(), &[id])).await?;
         let row = rows.first();
@@ -24,8 +25,8 @@ impl Service {
         self.record_expiry(expire).await
     }
 
-    /// The held and confirmed reservations, by start or by id. One that this has left out as
-    /// expired can never be confirmed.
+    /// The reservations of a status, or else the held and confirmed ones, by start or by id. Once this
+    /// has taken one for expired, only `if_available` can confirm it.
     pub async fn reservations(&self, query: &ReservationQuery) -> Result<Page<Reservation>> {
         if let (Some(from), Some(to)) = (query.from, query.to)
             && to < from
@@ -37,9 +38,20 @@ impl Service {
             .given("resource = ?", query.resource.as_ref())
             .given("customer = ?", query.customer.as_ref())
             .given("ends_at > ?", query.from)
-            .given("starts_at < ?", query.to)
-            .and("status IN ('held', 'confirmed')", Vec::new());
-        if let Some(from) = query.from {
+            .given("starts_at < ?", query.to);
+        if query.status == Some(Status::Expired) {
+            self.expire_all(Expiring::Reservations, filter.clone())
+                .await?;
+        }
+        filter = match query.status {
+            Some(status) => filter.is("status", status),
+            // Put so that no planner takes the index by status, and then has to sort.
+            None => filter.and("status NOT IN ('cancelled', 'expired')", Vec::new()),
+        };
+        if let Some(from) = query
+            .from
+            .filter(|_| query.status.is_none_or(Status::is_live))
+        {
             filter = not_over_by(from, query.resource.as_ref(), scope, filter);
         }
         static ORDER: [Sort; 2] = [Sort::Int("starts_at"), Sort::Text("id")];
@@ -47,12 +59,16 @@ impl Service {
             None | Some(ReservationOrder::Start) => ("starts_at", &ORDER[..]),
             Some(ReservationOrder::Id) => ("id", &ORDER[1..]),
         };
+        let table = match (&query.customer, &query.resource) {
+            _ if query.status.is_none() || first == "id" => "reservations".into(),
+            (Some(_), _) => scope.indexed("reservations", "reservations_by_customer"),
+            (_, Some(_)) => scope.indexed("reservations", "reservations_by_resource"),
+            _ => scope.indexed("reservations", "reservations_by_status"),
+        };
         let (columns, clock) = (tables::COLUMNS, scope.clock());
-        let select =
-            format!("SELECT {first} AS place, {columns}, {clock} AS clock FROM reservations");
-        let select_sizes = format!(
-            "SELECT {first} AS place, id, OCTET_LENGTH(metadata) AS bytes FROM reservations"
-        );
+        let select = format!("SELECT {first} AS place, {columns}, {clock} AS clock FROM {table}");
+        let select_sizes =
+            format!("SELECT {first} AS place, id, OCTET_LENGTH(metadata) AS bytes FROM {table}");
         let asked = PageQuery {
             cursor: query.cursor.clone(),
             limit: query.limit,
@@ -91,13 +107,14 @@ impl Service {
 /// Bounds the start of the reservations that end after `from`, so that a list skips the past.
 fn not_over_by(from: Time, resource: Option<&Id>, scope: Scope, filter: Filter) -> Filter {
     let earliest = match resource {
-        // Those of one resource never overlap, so the first to end is the first to start.
-        Some(resource) => (scope.filter().is("resource", resource))
-            .and("taken_until > ?", row![from])
-            .read(
-                "SELECT starts_at FROM reservations",
-                "ORDER BY taken_until LIMIT 1",
-            ),
+        // Those that have started by then are all in progress.
+        Some(resource) => {
+            let mut instant = Windows::default();
+            instant.add(resource, (from, from));
+            let mut first = instant.first_start(scope);
+            first.sql = format!("COALESCE(({}), {})", first.sql, from.ms());
+            first
+        }
         // None starts earlier than the longest could.
         None => {
             let length = match scope.dialect {

@@ -63,7 +63,7 @@ pub enum SendError {
 impl LaneRequest {
     /// Raise this with each change to what a request or a reply holds. A lane can outlive the
     /// release that started it, and is never sent another version.
-    pub const VERSION: u32 = 5;
+    pub const VERSION: u32 = 6;
 
     /// Whose data it is about.
     pub fn tenant(&self) -> &Tenant {

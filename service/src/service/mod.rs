@@ -1,5 +1,6 @@
 //! One tenant's view of the back ends, and the way from a command to where it is run.
 
+mod erasure;
 mod lanes;
 mod write;
 

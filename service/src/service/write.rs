@@ -26,6 +26,19 @@ impl Service {
     /// [`write`](Self::write) for a request that began to arrive at `arrived_ms`. A refusal of its
     /// key since then binds it, however long its body took.
     pub async fn write_since(&self, arrived_ms: u64, command: Command, key: Option<Id>) -> Traced {
+        match command.erases().cloned() {
+            Some(customer) => Box::pin(self.erase(arrived_ms, customer, key)).await,
+            None => self.write_one(arrived_ms, command, key).await,
+        }
+    }
+
+    /// Runs a command that takes one commit.
+    pub(super) async fn write_one(
+        &self,
+        arrived_ms: u64,
+        command: Command,
+        key: Option<Id>,
+    ) -> Traced {
         let recorder = Recorder::new(&self.tenant, &self.settings, self.runtime.clone());
         let mut write = Write::new(command, key, arrived_ms, &*self.runtime);
         let result = match write.command.check() {

@@ -6,7 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fencepost::sql::{Dialect, Statement, Value};
 
-use super::{OnConflict, Scope, Table, feed};
+use super::feed::{self, NewEvent};
+use super::{COPIES, OnConflict, Scope, Table, row};
+use crate::value::{Id, Time};
 
 const BYTES_A_VALUE: usize = 16;
 
@@ -18,7 +20,7 @@ pub(crate) struct Changes {
     tables: BTreeMap<&'static str, (&'static Table, RowsByKey)>,
     /// The tables in which a row that is put may be stored already.
     replacing: BTreeSet<&'static str>,
-    events: Vec<String>,
+    events: Vec<NewEvent>,
     bytes: usize,
 }
 
@@ -64,9 +66,21 @@ impl Changes {
     }
 
     /// Adds the JSON of an event to the feed.
-    pub fn announce(&mut self, event: String) {
-        self.bytes += event.len();
-        self.events.push(event);
+    pub fn announce(&mut self, json: String) {
+        self.bytes += json.len();
+        self.events.push(NewEvent { json, copies: None });
+    }
+
+    /// Notes that the last event names the customer of `reservation`.
+    pub fn last_event_copies(&mut self, reservation: &Id) {
+        if let Some(event) = self.events.last_mut() {
+            event.copies = Some(reservation.clone());
+        }
+    }
+
+    /// Notes that the reply under the idempotency key `record` does.
+    pub fn reply_copies(&mut self, reservation: &Id, record: &Id, now: Time) {
+        self.put(&COPIES, row![reservation, 0, record, now]);
     }
 
     /// Their rough size. It rises with every change that is asked for, even of the same row.
@@ -116,8 +130,8 @@ impl Changes {
     }
 
     #[cfg(test)]
-    pub fn events(&self) -> &[String] {
-        &self.events
+    pub fn events(&self) -> Vec<String> {
+        self.events.iter().map(|it| it.json.clone()).collect()
     }
 
     /// What becomes of each row of `table`, in the order of their keys.
@@ -132,7 +146,6 @@ impl Changes {
 mod tests {
     use super::*;
     use crate::settings::Tenant;
-    use crate::sql::row;
 
     const SHELF: Table = Table {
         name: "shelf",

@@ -8,7 +8,8 @@
 
 use fencepost::sql::{Dialect, Statement};
 
-use super::{OnConflict, Scope, Table, row};
+use super::{OnConflict, Scope, Table, copies, row};
+use crate::value::Id;
 
 /// As SQL spells it, a row then stays below the 100,000 bytes that an export of D1 can restore.
 const MOST_BYTES_A_ROW: usize = 40_000;
@@ -27,12 +28,18 @@ pub(crate) const EVENTS: Table = Table {
     conflict: OnConflict::Fail,
 };
 
+pub(super) struct NewEvent {
+    pub json: String,
+    /// The reservation whose customer it names.
+    pub copies: Option<Id>,
+}
+
 fn add_to_last_id(dialect: Dialect) -> String {
     format!("last_id = feeds.last_id + {}", dialect.inserted("last_id"))
 }
 
-/// The statements that add `events`, each of which is JSON. They must come last in a commit.
-pub(super) fn append(scope: Scope, events: &[String]) -> Vec<Statement> {
+/// The statements that add `events`. They must come last in a commit.
+pub(super) fn append(scope: Scope, events: &[NewEvent]) -> Vec<Statement> {
     if events.is_empty() {
         return Vec::new();
     }
@@ -46,11 +53,16 @@ pub(super) fn append(scope: Scope, events: &[String]) -> Vec<Statement> {
     while !later.is_empty() {
         let mut bytes = 1;
         let fitting = later.iter().take_while(|event| {
-            bytes += event.len() + 1;
+            bytes += event.json.len() + 1;
             bytes <= MOST_BYTES_A_ROW
         });
         let together;
         (together, later) = later.split_at(fitting.count().max(1));
+        let copied = Vec::from_iter(together.iter().filter_map(|event| event.copies.as_ref()));
+        if !copied.is_empty() {
+            statements.push(copies::of_events(scope, copied, later.len()));
+        }
+        let together = Vec::from_iter(together.iter().map(|event| &*event.json));
         let list = format!("[{}]", together.join(","));
         // Only an event that is too long by itself takes more than one row.
         let (mut rest, mut place) = (list.as_str(), 0_i64);

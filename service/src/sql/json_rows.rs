@@ -7,7 +7,7 @@ use fencepost::sql::{Dialect, Value};
 
 use crate::value::json;
 
-pub(super) struct JsonRows {
+pub(crate) struct JsonRows {
     /// What to select from. It has one placeholder, for `param`.
     pub source: &'static str,
     /// An expression for each column.

@@ -2,6 +2,7 @@
 
 mod by_key;
 mod changes;
+mod copies;
 mod database;
 pub(crate) mod feed;
 mod filter;
@@ -13,8 +14,10 @@ use fencepost::sql::Dialect;
 
 pub(crate) use self::by_key::ByKey;
 pub(crate) use self::changes::Changes;
+pub(crate) use self::copies::COPIES;
 pub use self::database::Database;
 pub(crate) use self::filter::Filter;
+pub(crate) use self::json_rows::JsonRows;
 pub(crate) use self::parts::Parts;
 pub(crate) use self::table::{OnConflict, Table};
 use crate::settings::Tenant;

@@ -98,6 +98,10 @@ pub struct Error {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub available: Option<i64>,
+    /// With `slot_taken`: the most seats that the request could have had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub seats_available: Option<u32>,
     /// With `not_held`: the status that it has instead.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
@@ -144,6 +148,7 @@ impl Error {
             skus: Box::default(),
             shortages: Box::default(),
             available: None,
+            seats_available: None,
             current_status: None,
             idempotency_key: None,
             database_error: None,

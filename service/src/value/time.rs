@@ -16,7 +16,7 @@ pub struct Time(i64);
 
 impl Time {
     /// The instant that is `ms` milliseconds after the Unix epoch.
-    pub fn from_ms(ms: i64) -> Self {
+    pub const fn from_ms(ms: i64) -> Self {
         Self(ms)
     }
 

@@ -144,6 +144,7 @@ impl World {
             }
             guarded.extend(own.guarded);
             freed.extend(own.freed);
+            turn.shown.extend(own.shown);
         }
         turn.changes.extend(changes);
         turn.guarded.extend(guarded);

@@ -24,7 +24,7 @@ pub(crate) trait Workload: Clone + Default {
         Ok(())
     }
 
-    /// Whether the command only records expiries, for a read.
+    /// Whether the command writes nothing but expiries, and so needs no idempotency record.
     fn is_expiry(_command: &Self::Command) -> bool {
         false
     }
@@ -46,6 +46,12 @@ pub(crate) trait Workload: Clone + Default {
     /// Loads enough, from one snapshot, to decide `commands` one after another.
     fn load(&self, commands: &[&Self::Command], scope: Scope) -> Vec<Query<Self>>;
 
+    /// Says whether the load at `now` was the right size. If it was too little, it tells `next`, the
+    /// state that the next load starts from, what it has learned.
+    fn review(&mut self, _commands: &[&Self::Command], _now: Time, _next: &mut Self) -> Loaded {
+        Loaded::Enough
+    }
+
     /// Asked after the load, and again until it gives nothing. These queries see later snapshots,
     /// so a decision that uses their rows must guard their keys and change something.
     fn follow_up(&mut self, _commands: &[&Self::Command], _: &Clock, _: Scope) -> Vec<Query<Self>> {
@@ -66,6 +72,15 @@ pub(crate) trait Workload: Clone + Default {
     fn state(&mut self) -> Vec<&mut dyn Undo>;
 }
 
+/// How a load compares with what its commands need.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Loaded {
+    Enough,
+    /// It stopped at a limit, which the writes of a batch must not meet for each other.
+    TooMuch,
+    TooLittle,
+}
+
 /// The time of each key in a batch. It is the database's, unless that has gone back.
 #[derive(Clone, Default)]
 pub(crate) struct Clock {
@@ -77,11 +92,6 @@ pub(crate) struct Clock {
 impl Clock {
     pub fn of(&self, key: &Key) -> Time {
         self.ahead.get(key).copied().unwrap_or(self.now)
-    }
-
-    /// No command of the batch is decided later than this.
-    pub fn latest(&self) -> Time {
-        self.ahead.values().copied().fold(self.now, Time::max)
     }
 }
 
@@ -173,6 +183,8 @@ pub(crate) struct Turn<'a> {
     pub guarded: BTreeSet<Key>,
     /// For [`Answer::freed`].
     pub freed: Vec<Id>,
+    /// The reservations whose customers are in its reply.
+    pub shown: Vec<Id>,
     pub observer: &'a dyn Observer,
 }
 
@@ -191,6 +203,7 @@ impl<'a> Turn<'a> {
             loaded,
             guarded: BTreeSet::new(),
             freed: Vec::new(),
+            shown: Vec::new(),
             observer,
         }
     }

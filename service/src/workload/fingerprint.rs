@@ -106,9 +106,14 @@ fn calendar(command: &ReservationCommand) -> Value {
             let alteration = match alteration {
                 Alteration::End(ending) => json!({"End": tag(*ending)}),
                 Alteration::Move(to) => json!({"Move": body(to, &["end", "resource", "start"])}),
+                Alteration::ConfirmIfAvailable => json!("ConfirmIfAvailable"),
+                Alteration::Update(request) => json!({"Update": body(request, &[])}),
+                Alteration::Erase => json!("Erase"),
             };
             json!({"Alter": {"id": id, "alteration": alteration, "found": null}})
         }
+        ReservationCommand::Declare(id, request) => json!({"Declare": [id, body(request, &[])]}),
+        ReservationCommand::Erasure { customer, .. } => json!({"Erasure": customer}),
     }
 }
 

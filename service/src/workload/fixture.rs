@@ -5,7 +5,7 @@ use fencepost::sql::Dialect;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
-use super::{Clock, Command, Key, Stop, Turn, World};
+use super::{Clock, Command, Key, Loaded, Stop, Turn, World};
 use crate::observer::{Event, Observer};
 use crate::settings::Tenant;
 use crate::sql::{Changes, Scope};
@@ -51,7 +51,13 @@ impl Fixture {
             now: self.now,
             ..Clock::default()
         };
-        self.world.reservations.start_load();
+        for _ in 0..2 {
+            let mut next = self.world.clone();
+            if self.world.review(&[&command], self.now, &mut next) == Loaded::TooLittle {
+                self.world = next;
+            }
+        }
+        self.world.reservations.start_load(self.now);
         while !(self.world.follow_up(&[&command], &clock, scope).statements).is_empty() {}
         let (id, keys) = (
             id(&format!("write {}", self.count)),

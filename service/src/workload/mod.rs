@@ -17,11 +17,11 @@ use serde::{Deserialize, Serialize};
 pub use self::command::Command;
 use self::command::Steps;
 pub use self::contract::Answer;
-pub(crate) use self::contract::{Clock, Decision, Key, Query, Stop, Turn, Workload};
+pub(crate) use self::contract::{Clock, Decision, Key, Loaded, Query, Stop, Turn, Workload};
 pub(crate) use self::fingerprint::Fingerprint;
 use self::undo::{Undo, UndoMap};
 use crate::sql::{Scope, Table};
-use crate::value::Result;
+use crate::value::{Result, Time};
 
 /// What a command does to a hold, or to a reservation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -130,6 +130,14 @@ macro_rules! workloads {
                     queries.add(|world| &mut world.$field, self.$field.load(&own, scope));
                 })+
                 queries
+            }
+
+            pub fn review(&mut self, commands: &[&Command], now: Time, next: &mut Self) -> Loaded {
+                let mut loaded = Loaded::Enough;
+                $(if let Some(own) = Operation::$field(commands) {
+                    loaded = loaded.max(self.$field.review(&own, now, &mut next.$field));
+                })+
+                loaded
             }
 
             pub fn follow_up(&mut self, commands: &[&Command], clock: &Clock, scope: Scope) -> Queries {

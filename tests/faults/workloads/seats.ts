@@ -1,9 +1,10 @@
-// Two rooms with too few hours, and reservations that move between them or soon expire.
+// Two rooms with too few hours and seats, and reservations that move between them or soon expire.
 import { randomInt } from "node:crypto";
 
 import { oneIn, oneOf } from "../chance.ts";
 import {
   accepted,
+  type Call,
   idsOf,
   type Operation,
   transaction,
@@ -20,10 +21,26 @@ function anySlot(resource: string): object {
 }
 
 function book(room: string, kind: "book" | "hold" = "book"): Write {
-  const slot = anySlot(room);
+  const slot = { ...anySlot(room), ...(room === "cellar" && { seats: randomInt(1, 3) }) };
   const body = { ...slot, customer: "guest", ...(kind === "hold" && { ttl_seconds: 1 }) };
   const step = { op: "createReservation" };
   return { request: { kind, slot }, method: "POST", path: "/v1/reservations", body, step };
+}
+
+function bookAny(): Call {
+  const [slot, any_of] = [anySlot(""), oneIn(2) ? ROOMS : ROOMS.toReversed()];
+  const body = { ...slot, resource: undefined, any_of, customer: "guest" };
+  return {
+    request: { kind: "book_any", any_of, slot },
+    method: "POST",
+    path: "/v1/reservations",
+    body,
+  };
+}
+
+function declare(capacity: number): Call {
+  const request = { kind: "declare", resource: "cellar", capacity };
+  return { request, method: "PUT", path: "/v1/resources/cellar", body: { capacity } };
 }
 
 function alter(id: string, kind: "cancel" | "confirm" | "move", slot?: object): Write {
@@ -37,11 +54,12 @@ function uncancelledIds(history: Operation[], ...kinds: string[]): string[] {
   return [...new Set(idsOf(accepted(history, ...kinds)))].filter((id) => !cancelled.has(id));
 }
 
-const confirmedIds = (history: Operation[]): string[] => uncancelledIds(history, "book", "confirm");
+const confirmedIds = (history: Operation[]): string[] =>
+  uncancelledIds(history, "book", "book_any", "confirm");
 
 export const seats: Workload = {
   name: "seats",
-  setup: [],
+  setup: [declare(3)],
   probes: Object.fromEntries(ROOMS.map((room) => [room, () => book(room)])),
   reads: ROOMS.map((resource) => ({
     request: { kind: "list", resource },
@@ -50,6 +68,7 @@ export const seats: Workload = {
   })),
 
   nextWrite(history) {
+    if (oneIn(8)) return oneIn(3) ? declare(randomInt(2, 5)) : bookAny();
     const recentHolds = uncancelledIds(history, "hold").slice(-4);
     const known = [...confirmedIds(history), ...recentHolds];
     if (known.length === 0 || oneIn(2)) return book(oneOf(ROOMS), oneIn(2) ? "book" : "hold");

@@ -10,6 +10,7 @@ pub enum Bug {
     EditNotStored,
     DeletionForgetsVersion,
     WithdrawalLost,
+    SeatsUncounted,
     EventSkipped,
     ExpiryUnannounced,
     NoFenceCheck,
@@ -58,6 +59,7 @@ impl Bug {
                 "balance = excluded.balance",
                 "balance = MAX(accounts.balance + 0, excluded.balance + 0)",
             )],
+            Self::SeatsUncounted => &[("CAST(SUM(seats)", "CAST(COUNT(seats)")],
             Self::EventSkipped => &[("AND last_id > ?", "AND last_id > ? + 1")],
             Self::ExpiryUnannounced => &[("AND status = 'held' AND expires_at <=", "AND 1 <= 0 *")],
             Self::NoFenceCheck => &[(

@@ -198,6 +198,11 @@ fn a_transfer_that_makes_money_is_caught() {
 }
 
 #[test]
+fn a_party_that_counts_as_one_seat_is_caught() {
+    assert_caught_in_a_shop(Bug::SeatsUncounted, Oversold, Trade::Rooms);
+}
+
+#[test]
 fn a_feed_that_skips_an_event_or_an_expiry_is_caught() {
     assert_caught_in_a_shop(Bug::EventSkipped, FeedAstray, Trade::Sales);
     assert_caught_in_a_shop(Bug::ExpiryUnannounced, FeedAstray, Trade::Carts);

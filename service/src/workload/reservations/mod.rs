@@ -1,26 +1,34 @@
-//! Reservations of a resource for a stretch of time.
+//! Reservations of a resource's seats for a stretch of time.
 
 pub(crate) mod api;
 mod decide;
 mod expiry;
 mod names;
-mod slots;
 pub(crate) mod tables;
+mod taken;
 #[cfg(test)]
 mod tests;
+pub(crate) mod usage;
+mod wanted;
+pub(crate) mod windows;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use self::api::{MoveReservation, NewReservation, Reservation};
-use self::expiry::Lapsed;
+use self::api::{ConfirmReservation, Erasure, MoveReservation, NewErasure, NewReservation};
+use self::api::{Reservation, Resource, SetResource, UpdateReservation};
+use self::expiry::Expiries;
 use self::names::StoredNames;
-use self::slots::Slots;
-use super::{Answer, Clock, Command, Decision, Ending, Key, Operation, Query, Stop, Turn};
-use super::{Undo, UndoMap, Workload};
+use self::taken::Taken;
+use self::wanted::Assumed;
+use super::{Answer, Clock, Command, Decision, Ending, Key, Loaded, Operation, Query, Steps};
+use super::{Stop, Turn, Undo, UndoMap, Workload};
 use crate::sql::{Scope, Table};
 use crate::value::{Error, Id, Result, Status, Time};
+
+/// Later than any time, and still exact in a float.
+const FOREVER: Time = Time::from_ms(1 << 52);
 
 fn key(resource: &Id) -> Key {
     Key::new("resource", resource)
@@ -29,13 +37,27 @@ fn key(resource: &Id) -> Key {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum ReservationCommand {
     Create(NewReservation),
-    Alter { id: Id, alteration: Alteration },
+    Alter {
+        id: Id,
+        alteration: Alteration,
+    },
+    Declare(Id, SetResource),
+    /// An erasure takes many commits. This stands for all of them under its idempotency key: it only
+    /// looks for an earlier answer, or with `done` it records one.
+    Erasure {
+        customer: Id,
+        done: Option<Erasure>,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Alteration {
     End(Ending),
+    ConfirmIfAvailable,
     Move(MoveReservation),
+    Update(UpdateReservation),
+    /// Answers with an [`Erasure`].
+    Erase,
 }
 
 /// A resource during `[start, end)`.
@@ -55,6 +77,41 @@ impl Command {
     /// Confirms a held reservation. Answers 200 with the [`Reservation`].
     pub fn confirm_reservation(id: Id) -> Self {
         Self::alter_reservation(id, Alteration::End(Ending::Confirm))
+    }
+
+    /// The same, or with `if_available` also one that has expired, if its seats are free.
+    pub fn confirm_reservation_with(id: Id, request: ConfirmReservation) -> Self {
+        match request.if_available {
+            true => Self::alter_reservation(id, Alteration::ConfirmIfAvailable),
+            false => Self::confirm_reservation(id),
+        }
+    }
+
+    /// Changes a reservation's seats, metadata or time to live. Answers 200 with the [`Reservation`].
+    pub fn update_reservation(id: Id, request: UpdateReservation) -> Self {
+        Self::alter_reservation(id, Alteration::Update(request))
+    }
+
+    /// Sets a resource's capacity and buffer. Answers 200 with the [`Resource`].
+    pub fn set_resource(id: Id, request: SetResource) -> Self {
+        ReservationCommand::Declare(id, request).into()
+    }
+
+    /// Takes a customer out of reservations, events and stored replies. Answers 200 with the
+    /// [`Erasure`]. It takes many commits, and so cannot be a step of a transaction.
+    pub fn erase_customer(NewErasure { customer }: NewErasure) -> Self {
+        let done = None;
+        ReservationCommand::Erasure { customer, done }.into()
+    }
+
+    /// The customer, if this is [`erase_customer`](Self::erase_customer).
+    pub(crate) fn erases(&self) -> Option<&Id> {
+        match &self.0 {
+            Steps::One(Operation::Calendar(ReservationCommand::Erasure { customer, .. })) => {
+                Some(customer)
+            }
+            _ => None,
+        }
     }
 
     /// Frees a reservation's slot. Answers 200 with the [`Reservation`].
@@ -82,8 +139,49 @@ impl ReservationCommand {
     /// The reservation that it alters.
     fn id(&self) -> Option<&Id> {
         match self {
-            Self::Create(_) => None,
             Self::Alter { id, .. } => Some(id),
+            _ => None,
+        }
+    }
+
+    /// The resources that it names itself.
+    fn named(&self) -> &[Id] {
+        match self {
+            Self::Create(request) => request.choices(),
+            Self::Alter {
+                alteration: Alteration::Move(request),
+                ..
+            } => request.resource.as_slice(),
+            Self::Declare(id, _) => std::slice::from_ref(id),
+            _ => &[],
+        }
+    }
+}
+
+impl NewReservation {
+    fn choices(&self) -> &[Id] {
+        self.any_of.as_deref().unwrap_or(self.resource.as_slice())
+    }
+
+    fn check(&self) -> Result<()> {
+        match (&self.resource, self.choices()) {
+            (_, []) => Err(Error::invalid(
+                "missing field `resource`, or `any_of` in its place",
+            )),
+            (Some(_), _) if self.any_of.is_some() => Err(Error::invalid(
+                "any_of: stands in place of `resource`: give one of the two",
+            )),
+            _ => check_order(self.start, self.end),
+        }
+    }
+}
+
+impl SetResource {
+    fn resource(&self, id: &Id) -> Resource {
+        Resource {
+            id: id.clone(),
+            capacity: self.capacity.map_or(1, |seats| seats.get()),
+            buffer_minutes: self.buffer_minutes.map_or(0, |minutes| minutes.get()),
         }
     }
 }
@@ -99,6 +197,13 @@ impl Slot {
 }
 
 impl Reservation {
+    /// Notes that it goes into the reply, where an erasure must find it.
+    fn shown(self, turn: &mut Turn) -> Self {
+        turn.shown
+            .extend(self.customer.as_ref().map(|_| self.id.clone()));
+        self
+    }
+
     fn held_until(&self) -> Option<Time> {
         self.expires_at.filter(|_| self.status == Status::Held)
     }
@@ -121,14 +226,17 @@ fn check_order(start: Time, end: Time) -> Result<()> {
     )))
 }
 
-/// Some reservations, and the taken slots that could be in the way.
+/// Some reservations and resources, and the taken seats that could be in the way.
 #[derive(Clone, Default)]
 pub(crate) struct Calendar {
     /// Where the look-up saw each reservation, and the size of its metadata.
     found: BTreeMap<Id, (Slot, usize)>,
+    assumed: Assumed,
     reservations: UndoMap<Id, Reservation>,
-    slots: Slots,
-    lapsed: Lapsed,
+    /// The declared ones.
+    resources: UndoMap<Id, Resource>,
+    taken: Taken,
+    expiries: Expiries,
     stored_names: StoredNames,
 }
 
@@ -140,80 +248,44 @@ impl Calendar {
 
     fn resources<'a>(&'a self, command: &'a ReservationCommand) -> impl Iterator<Item = &'a Id> {
         let found = self.found(command).map(|slot| &slot.resource);
-        let named = match command {
-            ReservationCommand::Create(request) => Some(&request.resource),
-            ReservationCommand::Alter { alteration, .. } => match alteration {
-                Alteration::Move(request) => found.and(request.resource.as_ref()),
-                Alteration::End(_) => None,
-            },
-        };
+        let exists = found.is_some() || command.id().is_none();
+        let named = command.named().iter().filter(move |_| exists);
         found.into_iter().chain(named)
-    }
-
-    /// The slots that have to be free for `commands`, both if their moves succeed and if not.
-    fn wanted(&self, commands: &[&ReservationCommand]) -> Vec<Slot> {
-        let (mut wanted, mut moved) = (Vec::new(), BTreeMap::new());
-        for command in commands {
-            let (id, alteration) = match command {
-                ReservationCommand::Alter { id, alteration } => (id, alteration),
-                ReservationCommand::Create(request) => {
-                    let (resource, start, end) =
-                        (request.resource.clone(), request.start, request.end);
-                    wanted.push(Slot {
-                        resource,
-                        start,
-                        end,
-                    });
-                    continue;
-                }
-            };
-            let places = [self.found(command).cloned(), moved.get(id).cloned()];
-            for slot in places.into_iter().flatten() {
-                match alteration {
-                    Alteration::Move(request) => {
-                        wanted.push(slot.moved(request));
-                        moved.insert(id, slot.moved(request));
-                    }
-                    Alteration::End(Ending::Confirm) => wanted.push(slot),
-                    Alteration::End(_) => {}
-                }
-            }
-        }
-        wanted
-    }
-
-    /// The times after which the first taken slot is loaded.
-    fn starts(&self, commands: &[&ReservationCommand]) -> BTreeSet<(Id, Time)> {
-        let wanted = self.wanted(commands).into_iter();
-        let mut starts = BTreeSet::from_iter(wanted.map(|slot| (slot.resource, slot.start)));
-        if !starts.is_empty() {
-            // An altered reservation may get out of the way, and leave the one after it to be met.
-            let found = commands.iter().filter_map(|command| self.found(command));
-            starts.extend(found.map(|slot| (slot.resource.clone(), slot.end)));
-        }
-        starts
     }
 }
 
 impl Workload for Calendar {
     type Command = ReservationCommand;
 
-    const TABLES: &[&Table] = &[&tables::RESERVATIONS];
+    const TABLES: &[&Table] = &[
+        &tables::RESERVATIONS,
+        &tables::RESOURCES,
+        &tables::ERASURES,
+        &crate::sql::COPIES,
+    ];
 
     fn check(command: &ReservationCommand) -> Result<()> {
-        match command {
-            ReservationCommand::Create(request) => check_order(request.start, request.end),
-            ReservationCommand::Alter {
-                alteration: Alteration::Move(request),
-                ..
-            } => match (&request.resource, request.start, request.end) {
+        let alteration = match command {
+            ReservationCommand::Create(request) => return request.check(),
+            ReservationCommand::Alter { alteration, .. } => alteration,
+            _ => return Ok(()),
+        };
+        match alteration {
+            Alteration::Move(request) => match (&request.resource, request.start, request.end) {
                 (None, None, None) => Err(Error::invalid(
                     "a move needs at least one of resource, start and end",
                 )),
                 (_, Some(start), Some(end)) => check_order(start, end),
                 _ => Ok(()),
             },
-            ReservationCommand::Alter { .. } => Ok(()),
+            Alteration::Update(UpdateReservation {
+                seats: None,
+                metadata: None,
+                ttl_seconds: None,
+            }) => Err(Error::invalid(
+                "an update needs at least one of seats, metadata and ttl_seconds",
+            )),
+            _ => Ok(()),
         }
     }
 
@@ -223,7 +295,7 @@ impl Workload for Calendar {
             ReservationCommand::Alter {
                 alteration: Alteration::End(Ending::Expire),
                 ..
-            }
+            } | ReservationCommand::Erasure { done: None, .. }
         )
     }
 
@@ -243,9 +315,13 @@ impl Workload for Calendar {
 
     fn load(&self, commands: &[&ReservationCommand], scope: Scope) -> Vec<Query<Self>> {
         let altered = Vec::from_iter(commands.iter().filter_map(|command| command.id()));
-        let (starts, mut queries) = (self.starts(commands), Vec::new());
-        if !starts.is_empty() {
-            queries.push(tables::load_slots(scope, &starts, 1));
+        let resources = Vec::from_iter(commands.iter().flat_map(|it| self.resources(it)));
+        let (windows, mut queries) = (self.windows(commands, &self.assumed), Vec::new());
+        if !resources.is_empty() {
+            queries.push(tables::load_resources(scope, &resources));
+        }
+        if !windows.is_empty() {
+            queries.push(Query(windows.groups(scope), |it, row| it.taken.absorb(row)));
         }
         if !altered.is_empty() {
             queries.push(tables::load(scope, &altered));
@@ -254,34 +330,67 @@ impl Workload for Calendar {
         queries
     }
 
+    fn review(&mut self, commands: &[&ReservationCommand], now: Time, next: &mut Self) -> Loaded {
+        self.taken.windows = self.windows(commands, &self.assumed);
+        let resources = BTreeMap::clone(&self.resources);
+        let learned = Assumed {
+            resources,
+            now: Some(now),
+        };
+        if !(self.taken.windows).covers_all(&self.windows(commands, &learned)) {
+            next.assumed = learned;
+            return Loaded::TooLittle;
+        }
+        match self.taken.tally.is_cut_short() {
+            true => Loaded::TooMuch,
+            false => Loaded::Enough,
+        }
+    }
+
     fn follow_up(
         &mut self,
-        commands: &[&ReservationCommand],
-        clock: &Clock,
+        _: &[&ReservationCommand],
+        _: &Clock,
         scope: Scope,
     ) -> Vec<Query<Self>> {
-        self.load_lapsed(commands, clock.latest(), scope)
+        Vec::from_iter(self.load_lapsed(scope))
     }
 
     fn expire(&mut self, command: &ReservationCommand, turn: &mut Turn) -> Result<(), Stop> {
         let mut ids = Vec::from_iter(command.id().cloned());
         for resource in Vec::from_iter(self.resources(command).cloned()) {
-            ids.extend(self.lapsed.ids.remove(&resource).unwrap_or_default());
+            ids.extend(self.expiries.ids.remove(&resource).unwrap_or_default());
         }
         ids.iter().try_for_each(|id| self.expire_one(id, turn))
     }
 
     fn decide(&mut self, command: &ReservationCommand, turn: &mut Turn) -> Decision {
-        self.stored_names.check(command)?;
+        self.check_names(command)?;
         Ok(match command {
-            ReservationCommand::Create(request) => Answer::created(&self.create(request, turn)?),
-            ReservationCommand::Alter { id, alteration } => {
-                Answer::ok(&self.alter(id, alteration, turn)?)
+            ReservationCommand::Create(request) => {
+                Answer::created(&self.create(request, turn)?.shown(turn))
             }
+            ReservationCommand::Alter {
+                id,
+                alteration: Alteration::Erase,
+            } => {
+                let stored = self.reservations.get(id);
+                let reservations = stored.is_some_and(|it| it.customer.is_some()).into();
+                self.alter(id, &Alteration::Erase, turn)?;
+                Answer::ok(&Erasure { reservations })
+            }
+            ReservationCommand::Alter { id, alteration } => {
+                Answer::ok(&self.alter(id, alteration, turn)?.shown(turn))
+            }
+            ReservationCommand::Declare(id, request) => {
+                Answer::ok(&self.declare(request.resource(id), turn)?)
+            }
+            ReservationCommand::Erasure { done, .. } => Answer::ok(done),
         })
     }
 
     fn state(&mut self) -> Vec<&mut dyn Undo> {
-        vec![&mut self.reservations, &mut self.slots.taken]
+        let Taken { seats, lapsed, .. } = &mut self.taken;
+        vec![&mut self.reservations, &mut self.resources, seats, lapsed]
     }
 }

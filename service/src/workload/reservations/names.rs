@@ -1,10 +1,10 @@
-//! Keeps invisible characters out of new resources and customers. Neither has a table of its own,
-//! so a name is new unless a stored reservation has it.
+//! Keeps invisible characters out of new resources and customers. Neither needs a row of its own,
+//! so a name is new unless it is declared or a stored reservation has it.
 
 use std::collections::BTreeSet;
 
 use super::tables::RESERVATIONS;
-use super::{Alteration, Calendar, ReservationCommand};
+use super::{Calendar, ReservationCommand};
 use crate::sql::{Scope, row};
 use crate::value::{Id, Result};
 use crate::workload::Query;
@@ -38,23 +38,32 @@ impl StoredNames {
             .filter_map(query)
             .collect()
     }
+}
 
-    pub fn check(&self, command: &ReservationCommand) -> Result<()> {
+impl Calendar {
+    pub(super) fn check_names(&self, command: &ReservationCommand) -> Result<()> {
+        let is_stored = |column: &str, name: &Id| {
+            self.stored_names.0.contains(&(column.into(), name.clone()))
+                || (column == "resource" && self.resources.contains_key(name))
+        };
+        let field = |column| match command {
+            ReservationCommand::Declare(..) => "id",
+            ReservationCommand::Create(it) if column == "resource" && it.any_of.is_some() => {
+                "any_of"
+            }
+            _ => column,
+        };
         doubtful(command)
-            .filter(|&(column, name)| !self.0.contains(&(column.into(), name.clone())))
-            .try_for_each(|(column, name)| name.check_new(column))
+            .filter(|&(column, name)| !is_stored(column, name))
+            .try_for_each(|(column, name)| name.check_new(field(column)))
     }
 }
 
 fn doubtful(command: &ReservationCommand) -> impl Iterator<Item = (&'static str, &Id)> {
-    let (resource, customer) = match command {
-        ReservationCommand::Create(request) => (Some(&request.resource), Some(&request.customer)),
-        ReservationCommand::Alter { alteration, .. } => match alteration {
-            Alteration::Move(request) => (request.resource.as_ref(), None),
-            Alteration::End(_) => (None, None),
-        },
+    let customer = match command {
+        ReservationCommand::Create(request) => Some(("customer", &request.customer)),
+        _ => None,
     };
-    [("resource", resource), ("customer", customer)]
-        .into_iter()
-        .filter_map(|(column, name)| Some((column, name.filter(|name| name.has_invisible())?)))
+    let resources = command.named().iter().map(|name| ("resource", name));
+    (resources.chain(customer)).filter(|(_, name)| name.has_invisible())
 }

@@ -1,19 +1,30 @@
-//! How reservations are stored.
+//! How reservations and resources are stored.
 //!
-//! `taken_until` is a reservation's end while it is held or confirmed, and null afterwards. Those
-//! of one resource never overlap, so only the first to end after a given start can be in the way:
-//! one step along an index, however long the resource's history is.
-
-use std::collections::BTreeSet;
+//! `taken_until` is a reservation's end while it is held or confirmed, and null afterwards.
 
 use fencepost::sql::{Row, Statement};
 
-use super::api::Reservation;
-use super::slots::Taken;
+use super::api::{Reservation, Resource};
+use super::windows::length_bound;
 use super::{Calendar, Slot};
 use crate::sql::{Changes, OnConflict, Scope, Table, row};
 use crate::value::{Id, Metadata, Result, Time, stored_name};
 use crate::workload::Query;
+
+pub(super) const RESOURCES: Table = Table {
+    name: "resources",
+    columns: &["id", "capacity", "buffer_minutes"],
+    key_columns: 1,
+    conflict: OnConflict::Replace,
+};
+
+/// The erased reservations whose copies are still to be erased.
+pub(crate) const ERASURES: Table = Table {
+    name: "erasures",
+    columns: &["reservation"],
+    key_columns: 1,
+    conflict: OnConflict::Keep,
+};
 
 pub(super) const RESERVATIONS: Table = Table {
     name: "reservations",
@@ -28,14 +39,20 @@ pub(super) const RESERVATIONS: Table = Table {
         "expires_at",
         "taken_until",
         "held_until",
+        "seats",
+        "created_at",
+        "updated_at",
+        "length_bound",
     ],
     key_columns: 1,
     conflict: OnConflict::Replace,
 };
 
 /// What [`reservation`] reads, after a first column of the query's own.
-pub(crate) const COLUMNS: &str =
-    "id, resource, starts_at, ends_at, status, customer, metadata, expires_at";
+pub(crate) const COLUMNS: &str = "id, resource, starts_at, ends_at, status, customer, metadata, expires_at, seats, created_at, updated_at";
+
+/// What [`resource`] reads.
+pub(crate) const RESOURCE_COLUMNS: &str = "id, capacity, buffer_minutes";
 
 /// Selects the clock, and then [`COLUMNS`].
 pub(crate) fn select(scope: Scope, ids: &[&Id]) -> Statement {
@@ -43,12 +60,22 @@ pub(crate) fn select(scope: Scope, ids: &[&Id]) -> Statement {
     scope.by_ids(RESERVATIONS.name, &["id"], ids).read(&select)
 }
 
-pub(super) fn find(scope: Scope, ids: &[&Id]) -> Query<Calendar> {
+/// Selects what [`size`] reads, and each one's slot.
+pub(super) fn sizes(scope: Scope, ids: &[&Id]) -> Statement {
     let select = "OCTET_LENGTH(metadata) AS bytes, id, resource, starts_at, ends_at";
-    let found = scope.by_ids(RESERVATIONS.name, &["id"], ids);
-    Query(found.read(select), |calendar, row| {
-        let found = (slot(row)?, row.optional_int(0)?.unwrap_or(0) as usize);
-        calendar.found.insert(Id::trusted(row.text(1)?), found);
+    scope.by_ids(RESERVATIONS.name, &["id"], ids).read(select)
+}
+
+/// A reservation's id, and the size of its metadata.
+pub(super) fn size(row: &Row) -> Result<(Id, usize)> {
+    let bytes = row.optional_int(0)?.unwrap_or(0);
+    Ok((Id::trusted(row.text(1)?), bytes as usize))
+}
+
+pub(super) fn find(scope: Scope, ids: &[&Id]) -> Query<Calendar> {
+    Query(sizes(scope, ids), |calendar, row| {
+        let (id, bytes) = size(row)?;
+        calendar.found.insert(id, (slot(row)?, bytes));
         Ok(())
     })
 }
@@ -59,35 +86,6 @@ pub(super) fn load(scope: Scope, ids: &[&Id]) -> Query<Calendar> {
         if !calendar.reservations.contains_key(&reservation.id) {
             (calendar.reservations).insert(reservation.id.clone(), reservation);
         }
-        Ok(())
-    })
-}
-
-/// Loads, for each resource and time, the first `count` taken slots to end after it.
-pub(super) fn load_slots(
-    scope: Scope,
-    starts: &BTreeSet<(Id, Time)>,
-    count: usize,
-) -> Query<Calendar> {
-    let starts = starts
-        .iter()
-        .map(|(resource, start)| row![resource, *start]);
-    let next = scope.first_of_each(
-        "held_until, id, resource, starts_at, ends_at, OCTET_LENGTH(metadata) AS bytes",
-        RESERVATIONS.name,
-        "resource = ? AND taken_until > ?",
-        ("taken_until", count),
-        starts.collect(),
-    );
-    Query(next, |calendar, row| {
-        let slot = slot(row)?;
-        let taken = Taken {
-            id: Id::trusted(row.text(1)?),
-            start: slot.start,
-            held_until: row.optional_int(0)?.map(Time::from_ms),
-            metadata_bytes: row.optional_int(5)?.unwrap_or(0) as usize,
-        };
-        (calendar.slots.taken).insert((slot.resource, slot.end), taken);
         Ok(())
     })
 }
@@ -108,9 +106,14 @@ pub(crate) fn reservation(row: &Row) -> Result<Reservation> {
         start: slot.start,
         end: slot.end,
         status: stored_name(row.text(5)?)?,
-        customer: Id::trusted(row.text(6)?),
+        customer: Some(row.text(6)?)
+            .filter(|it| !it.is_empty())
+            .map(Id::trusted),
         metadata: row.optional_text(7)?.map(Metadata::stored).transpose()?,
         expires_at: row.optional_int(8)?.map(Time::from_ms),
+        seats: row.int(9)?,
+        created_at: row.optional_int(10)?.map(Time::from_ms),
+        updated_at: row.optional_int(11)?.map(Time::from_ms),
     })
 }
 
@@ -122,11 +125,44 @@ pub(super) fn save(changes: &mut Changes, reservation: &Reservation) {
         reservation.start,
         reservation.end,
         status,
-        &reservation.customer,
+        reservation.customer.as_ref().map_or("", Id::as_str),
         reservation.metadata.as_ref().map(Metadata::as_str),
         reservation.expires_at,
         status.is_live().then_some(reservation.end),
         reservation.held_until(),
+        reservation.seats,
+        reservation.created_at,
+        reservation.updated_at,
+        length_bound(reservation.start, reservation.end),
     ];
     changes.put(&RESERVATIONS, stored);
+}
+
+pub(super) fn queue_erasure(changes: &mut Changes, reservation: &Id) {
+    changes.put(&ERASURES, row![reservation]);
+}
+
+pub(crate) fn select_resources(scope: Scope, ids: &[&Id]) -> Statement {
+    (scope.by_ids(RESOURCES.name, &["id"], ids)).read(RESOURCE_COLUMNS)
+}
+
+pub(super) fn load_resources(scope: Scope, ids: &[&Id]) -> Query<Calendar> {
+    Query(select_resources(scope, ids), |calendar, row| {
+        let resource = resource(row)?;
+        calendar.resources.insert(resource.id.clone(), resource);
+        Ok(())
+    })
+}
+
+pub(crate) fn resource(row: &Row) -> Result<Resource> {
+    Ok(Resource {
+        id: Id::trusted(row.text(0)?),
+        capacity: row.int(1)?,
+        buffer_minutes: row.int(2)?,
+    })
+}
+
+pub(super) fn save_resource(changes: &mut Changes, resource: &Resource) {
+    let stored = row![&resource.id, resource.capacity, resource.buffer_minutes];
+    changes.put(&RESOURCES, stored);
 }

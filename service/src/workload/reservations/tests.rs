@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::value::Code::{InvalidRequest, NotHeld, SlotTaken};
+use crate::value::Code::{InUse, InvalidRequest, NotHeld, SlotTaken};
 use crate::workload::Stop;
 use crate::workload::fixture::{Fixture, parse};
 
@@ -110,4 +110,43 @@ fn an_expiry_is_announced_before_its_slot_is_taken_again() {
         diary.events()[3..],
         verbs.map(|it| format!("reservation.{it}"))
     );
+}
+
+fn declare(capacity: i64, buffer_minutes: i64) -> Command {
+    let request = json!({"capacity": capacity, "buffer_minutes": buffer_minutes});
+    Command::set_resource(Id::trusted("hall"), parse(request))
+}
+
+#[test]
+fn capacity_is_about_the_busiest_instant() {
+    let mut diary = Fixture::new();
+    diary.ok(declare(2, 0));
+    for (start, end) in [(9, 10), (10, 11), (9, 11)] {
+        diary.ok(book("hall", start, end));
+    }
+    assert_eq!(diary.refused(book("hall", 10, 12)), SlotTaken);
+    assert_eq!(diary.refused(declare(1, 0)), InUse);
+}
+
+#[test]
+fn a_buffer_follows_both_the_old_booking_and_the_new() {
+    let (mut diary, minute) = (Fixture::new(), 60_000);
+    diary.ok(declare(1, 10));
+    diary.ok(book("hall", 60 * minute, 90 * minute));
+    assert_eq!(
+        diary.refused(book("hall", 100 * minute - 1, 120 * minute)),
+        SlotTaken
+    );
+    assert_eq!(diary.refused(book("hall", 0, 50 * minute + 1)), SlotTaken);
+    diary.ok(book("hall", 100 * minute, 120 * minute));
+    diary.ok(book("hall", 0, 50 * minute));
+}
+
+#[test]
+fn a_refused_transaction_takes_its_capacity_back() {
+    let mut diary = Fixture::new();
+    let steps = |bookings| [vec![declare(2, 0)], vec![book("hall", 1, 2); bookings]].concat();
+    assert_eq!(diary.refused(Command::transaction(steps(3))), SlotTaken);
+    diary.ok(book("hall", 1, 2));
+    assert_eq!(diary.refused(book("hall", 1, 2)), SlotTaken);
 }

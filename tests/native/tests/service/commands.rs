@@ -78,6 +78,15 @@ pub fn book_with(resource: &str, start: i64, end: i64, mut request: Json) -> Com
     Command::create_reservation(parse(request))
 }
 
+pub fn declare(resource: &str, capacity: i64, buffer_minutes: i64) -> Command {
+    let request = json!({"capacity": capacity, "buffer_minutes": buffer_minutes});
+    Command::set_resource(id(resource), parse(request))
+}
+
+pub fn erase(customer: &str) -> Command {
+    Command::erase_customer(parse(json!({"customer": customer})))
+}
+
 pub fn shift(reservation: &Id, resource: &str, start: i64, end: i64) -> Command {
     let to = json!({"resource": resource, "start": hour(start), "end": hour(end)});
     Command::move_reservation(reservation.clone(), parse(to))

@@ -75,7 +75,7 @@ impl Sql for Metered {
 }
 
 /// A service, and a count of the rows that it has read since the last count.
-pub fn metered(rig: &Rig) -> (Service, impl Fn() -> i64) {
+pub fn metered(rig: &Rig) -> (Service, impl Fn() -> i64 + use<>) {
     let (d1, engine) = (rig.site.d1(), rig.site.engine);
     let metered = Arc::new(Metered(rig.site.connect().sql, 0.into()));
     let sql: Arc<dyn Sql> = match engine {
@@ -179,7 +179,9 @@ async fn add_history(rig: &Rig) {
     let numbers = numbers(&*sql).await;
     let (id, start) = (sql.dialect().concat(&["'old'", "n"]), hour(0).ms());
     let reservation = |id: &str, end: &str| {
-        format!("{id}, 'chair', {end} - 1, {end}, 'confirmed', 'ann', NULL, NULL, {end}, NULL")
+        format!(
+            "{id}, 'chair', {end} - 1, {end}, 'confirmed', 'ann', NULL, NULL, {end}, NULL, 65536"
+        )
     };
     let (early_id, line) = (
         sql.dialect().concat(&["'ancient'", "n"]),
@@ -187,7 +189,7 @@ async fn add_history(rig: &Rig) {
     );
     let future_id = sql.dialect().concat(&["'new'", "n"]);
     let reservations = "reservations (tenant, id, resource, starts_at, ends_at, status, customer, \
-        metadata, expires_at, taken_until, held_until)";
+        metadata, expires_at, taken_until, held_until, length_bound)";
     for (table, row) in [
         ("key_versions", format!("{id}, 1, 0")),
         ("stock", format!("{id}, 0, 0, 1, 0, 0")),

@@ -41,6 +41,7 @@ async fn the_sweep_takes_all_that_has_ended_and_nothing_else(engine: Engine) {
         hold(&[(&*long, 1); 120]),
         set("tea", 5),
         hold(&[("tea", 1)]),
+        declare("chair", 2, 0),
         book("chair", 1, 2),
         open("ann", "5"),
         quote("gold", "1"),
@@ -48,6 +49,9 @@ async fn the_sweep_takes_all_that_has_ended_and_nothing_else(engine: Engine) {
     ] {
         visitor.ok(command).await;
     }
+    // Only an erasure that is cut short leaves a row in its queue.
+    let queue = Statement::write("INSERT INTO erasures VALUES (?, 'r')");
+    (sql.query(queue.bind(visitor.tenant.as_str())).await).unwrap();
     body(&rig.write_once("k", set("tea", 1)).await);
 
     let has_visitor = async |table: &str| {
@@ -101,9 +105,15 @@ async fn the_sweep_takes_all_that_has_ended_and_nothing_else(engine: Engine) {
         body(&rig.write_once("k", set("tea", 2)).await)["on_hand"],
         2
     );
+
+    rig.ok(book("chair", 1, 2)).await;
+    rig.tap.pass_seconds(7 * 86_400 + 3600);
+    assert_eq!(sweep::copies(&*sql).await.unwrap(), 0);
+    rig.tap.pass_seconds(86_400);
+    assert_eq!(sweep::copies(&*sql).await.unwrap(), 2);
 }
 
-fn tables_with_a_tenant(engine: Engine) -> Vec<String> {
+pub fn tables_with_a_tenant(engine: Engine) -> Vec<String> {
     let table = |statement: &Statement| {
         let (_, definition) = statement.sql.split_once("CREATE TABLE ")?;
         Some(definition.split_once(" (\n  tenant ")?.0.to_owned())

@@ -1,11 +1,15 @@
 //! The workloads and strategies on real D1, PostgreSQL, MySQL and Redis.
 
 mod audit;
+mod booking_cost;
+mod booking_model;
+mod bookings;
 mod carts;
 mod commands;
 mod cost;
 mod countdown;
 mod engines;
+mod erasure;
 mod events;
 mod expiry;
 mod faults;

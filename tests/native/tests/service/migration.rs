@@ -86,7 +86,9 @@ async fn old_rows_get_their_entries_and_lists_and_no_events(engine: Engine) {
     sql.batch(&Vec::from_iter(rows.into_iter().map(insert)))
         .await
         .unwrap();
-    site.migrate("0002").await;
+    for later in ["0002", "0003", "0004"] {
+        site.migrate(later).await;
+    }
 
     let service = rig.service();
     assert_eq!(crate::audit::audit(&service, 1).await, json!([]));

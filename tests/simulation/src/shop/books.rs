@@ -17,8 +17,8 @@ pub const OBJECTS: &str = "
         FROM stock WHERE NOT deleted
     UNION ALL SELECT 'hold', id,
         json_object('status', status, 'version', version, 'lines', json(items)) FROM holds
-    UNION ALL SELECT 'reservation', id, json_object('status', status, 'resource', resource)
-        FROM reservations
+    UNION ALL SELECT 'reservation', id, json_object('status', status, 'resource', resource,
+        'seats', seats) FROM reservations
     UNION ALL SELECT 'account', id, json_object('balance', balance) FROM accounts
     UNION ALL SELECT 'order', id, json_object('cost', cost) FROM orders";
 
@@ -89,10 +89,11 @@ pub const INVARIANTS: [(Broken, &str, &str); 12] = [
     ),
     (
         Oversold,
-        "live reservations never overlap",
-        "SELECT a.id, b.id FROM reservations a JOIN reservations b USING (resource)
-         WHERE a.id < b.id AND a.starts_at < b.ends_at AND b.starts_at < a.ends_at
-         AND a.status IN ('held', 'confirmed') AND b.status IN ('held', 'confirmed')",
+        "live reservations never take more than the capacity",
+        "SELECT a.id FROM reservations a JOIN reservations b USING (resource)
+         WHERE b.starts_at <= a.starts_at AND a.starts_at < b.ends_at
+         AND a.status IN ('held', 'confirmed') AND b.status IN ('held', 'confirmed') GROUP BY a.id
+         HAVING SUM(b.seats) > COALESCE((SELECT capacity FROM resources WHERE id = a.resource), 1)",
     ),
     (
         Oversold,

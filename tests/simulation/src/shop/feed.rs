@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::books::{BALANCES, OBJECTS};
 use super::history::History;
-use super::trades::parse;
+use super::trades::{HALL, HALL_SEATS, parse};
 use crate::servers::DatabaseServer;
 use crate::world::World;
 use crate::{Branch, Broken, Fault};
@@ -139,7 +139,26 @@ impl<'a> Replica<'a> {
             (Some(old), "confirmed" | "expired") => old["status"] == "held",
             (Some(old), _) => is_live(old),
         };
-        may_happen && !(is_live(new) && self.all("reservation").any(is_in_the_way))
+        let met = Vec::from_iter(
+            self.all("reservation")
+                .filter(|it| is_in_the_way(it))
+                .chain([new]),
+        );
+        let taken_at = |time: &str| -> i64 {
+            let then =
+                (met.iter()).filter(|it| (text(&it["start"])..text(&it["end"])).contains(&time));
+            then.map(|it| number(&it["seats"])).sum()
+        };
+        let capacity = if new["resource"] == HALL {
+            HALL_SEATS
+        } else {
+            1
+        };
+        may_happen
+            && (!is_live(new)
+                || met
+                    .iter()
+                    .all(|it| taken_at(text(&it["start"])) <= capacity))
     }
 
     /// It has every expiry until `now`, and so each SKU's `held` is that of the holds that are left.

@@ -7,7 +7,10 @@ use super::history::{History, Known};
 use crate::Trade;
 use crate::world::World;
 
-const ROOMS: [&str; 2] = ["attic", "hall"];
+const ROOMS: [&str; 2] = ["attic", HALL];
+/// The one room that is declared, and its capacity.
+pub const HALL: &str = "hall";
+pub const HALL_SEATS: i64 = 3;
 /// The one SKU that is deleted and made again.
 const POT: &str = "pot";
 
@@ -33,6 +36,7 @@ pub fn opening() -> Command {
         set("cup", 9),
         set(POT, 3),
         set("tea", 4),
+        Command::set_resource(id(HALL), parse(json!({ "capacity": HALL_SEATS }))),
         open("ann", "8000"),
         open("bob", "10"),
         open("cy", "10"),
@@ -94,6 +98,10 @@ impl Wishes<'_> {
                 self.shuffled([Command::cancel_reservation(it).into(), self.book()])
             }
             (Known::Reservation(it), _, 5..=8) => Command::confirm_reservation(it).into(),
+            (Known::Reservation(it), _, 9) => {
+                let seats = json!({ "seats": self.world.between(1..=3) });
+                Command::update_reservation(it, parse(seats)).into()
+            }
             (Known::Reservation(it), ..) => {
                 Command::move_reservation(it, parse(self.slot())).into()
             }
@@ -177,6 +185,11 @@ impl Wishes<'_> {
     fn book(self) -> Write {
         let (mut request, mark) = (self.slot(), self.history.next_serial().to_string());
         request["customer"] = json!(mark);
+        if request["resource"] == HALL {
+            request["seats"] = self.world.between(1..=2).into();
+        } else if self.world.one_in(2) {
+            (request["resource"], request["any_of"]) = (Value::Null, json!(ROOMS));
+        }
         request["ttl_seconds"] = json!(self.world.one_in(2).then_some(1));
         marked(Command::create_reservation(parse(request)), mark)
     }
