@@ -24,7 +24,7 @@ const SAMPLES: &[(&str, &str)] = &[
     ("name", r#""nightly-report""#),
     ("reference", r#""order-17""#),
     ("resource", r#""room-1""#),
-    ("seats", "2"),
+    ("seats", "1"),
     ("sku", r#""tea""#),
     ("start", r#""2030-01-31T09:30:00Z""#),
     (

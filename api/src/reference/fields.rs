@@ -47,7 +47,7 @@ pub fn kind(schema: Schema) -> String {
         };
     }
     if let Some(default) = json.get("default") {
-        words += &format!(", {default} unless given");
+        words += &format!(" ({default} unless given)");
     }
     words
 }
