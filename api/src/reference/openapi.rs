@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fencepost_service::{Availability, Code, Entry, Id, Movement, Trace};
+use fencepost_service::{Availability, Code, Discrepancy, Entry, Id, Movement, SkuMovement, Trace};
 use serde_json::{Value, json};
 
 use super::{problems, steps};
@@ -20,6 +20,8 @@ pub fn document(table: &[Group]) -> Value {
     let mut schemas = Schemas::default();
     // utoipa does not gather the type of a page's items.
     schemas.refer::<Movement>();
+    schemas.refer::<SkuMovement>();
+    schemas.refer::<Discrepancy>();
     schemas.refer::<Entry>();
     schemas.refer::<Availability>();
     problems::define_base(&mut schemas);
