@@ -94,7 +94,7 @@ fn columns_with_other_names_or_with_rivals_must_be_named() {
     assert_eq!(read_with(file, &names), "Tee=2");
 }
 
-/// Each sheet has a title, and from its third row the header and `rows`. A cell is text in quotes, or
+/// Each sheet has a title, its rows from the third on, and a stray last cell. A cell is `'text` or
 /// a number, which `z` gives the format 00000 and `d` that of a date.
 fn workbook(sheets: &[(&str, &[[&str; 2]])]) -> Vec<u8> {
     let cell = |place: String, cell: &str| match cell.split_at(1) {
@@ -115,7 +115,8 @@ fn workbook(sheets: &[(&str, &[[&str; 2]])]) -> Vec<u8> {
     for ((name, rows), id) in sheets.iter().zip(1..) {
         let rows = String::from_iter(rows.iter().zip(3..).map(row));
         let title = row((&["'Stock", "2030"], 1));
-        let sheet = format!("<worksheet><sheetData>{title}{rows}</sheetData></worksheet>");
+        let stray = "<row r='1048576'><c r='XFD1048576'><v>1</v></c></row>";
+        let sheet = format!("<worksheet><sheetData>{title}{rows}{stray}</sheetData></worksheet>");
         files.push((format!("xl/worksheets/{id}.xml"), sheet));
         list += &format!("<sheet name='{name}' sheetId='{id}' r:id='r{id}'/>");
         links += &link(id, "worksheet", &format!("worksheets/{id}.xml"));

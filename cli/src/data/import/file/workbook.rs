@@ -3,7 +3,7 @@
 use std::io::Cursor;
 
 use anyhow::{Context, Result, bail};
-use calamine::{Data, Range, Reader, SheetType, SheetVisible, Sheets, StyleRange};
+use calamine::{Data, Reader, SheetType, SheetVisible, Sheets, Style};
 
 use super::columns;
 use super::counts::{self, Counts};
@@ -11,6 +11,11 @@ use super::{Cell, Names, Row};
 
 /// A spreadsheet keeps 15 digits of a number.
 const LEAST_ROUNDED: f64 = 1e15;
+/// Excel's last is XFD.
+const MOST_COLUMNS: u32 = 16_384;
+
+/// A cell, after its row and its column.
+type Placed = ((u32, u32), Cell);
 
 pub fn read(bytes: &[u8], names: &Names) -> Result<Counts> {
     let mut workbook = calamine::open_workbook_auto_from_rs(Cursor::new(bytes))
@@ -30,12 +35,7 @@ pub fn read(bytes: &[u8], names: &Names) -> Result<Counts> {
     let mut found = Vec::new();
     for name in sheets {
         let in_sheet = || format!("sheet {name:?}");
-        let range = workbook.worksheet_range(&name).with_context(in_sheet)?;
-        let styles = match &mut workbook {
-            Sheets::Xlsx(workbook) => workbook.worksheet_style(&name).with_context(in_sheet)?,
-            _ => StyleRange::empty(),
-        };
-        let mut rows = rows(&range, &styles);
+        let mut rows = rows(filled_cells(&mut workbook, &name).with_context(in_sheet)?);
         if let Some(columns) = columns::find(&mut rows, names).with_context(in_sheet)? {
             let counts = counts::read(&mut rows, &columns, &|_| Ok(())).with_context(in_sheet);
             found.push((name, counts));
@@ -50,20 +50,51 @@ pub fn read(bytes: &[u8], names: &Names) -> Result<Counts> {
     Ok(Counts { source, rows })
 }
 
-fn rows(range: &Range<Data>, styles: &StyleRange) -> impl Iterator<Item = Row> {
-    let (top, left) = range.start().unwrap_or_default();
-    range.rows().zip(top..).map(move |(values, row)| {
-        let cell = |(value, column)| cell(value, least_digits(styles, (row, column)));
-        Row {
-            line: row as usize + 1,
-            cells: values.iter().zip(left..).map(cell).collect(),
+/// Row by row.
+fn filled_cells(workbook: &mut Sheets<Cursor<&[u8]>>, sheet: &str) -> Result<Vec<Placed>> {
+    let Sheets::Xlsx(workbook) = workbook else {
+        let range = workbook.worksheet_range(sheet)?;
+        let (top, left) = range.start().unwrap_or_default();
+        let place = |row, column| (top + row as u32, left + column as u32);
+        let cells = range.used_cells();
+        return Ok(Vec::from_iter(
+            cells.map(|(row, column, value)| (place(row, column), cell(value, 0))),
+        ));
+    };
+    // A range would take memory for every empty cell up to a stray one in the last row.
+    let (mut reader, mut cells) = (workbook.worksheet_cells_reader(sheet)?, Vec::new());
+    while let Some((stored, style)) = reader.next_cell_with_style_id()? {
+        let (place, value) = (
+            stored.get_position(),
+            Data::from(stored.get_value().clone()),
+        );
+        if value != Data::Empty && place.1 < MOST_COLUMNS {
+            cells.push((
+                place,
+                cell(&value, least_digits(reader.styles().get(style))),
+            ));
         }
+    }
+    cells.sort_by_key(|(place, _)| *place);
+    Ok(cells)
+}
+
+fn rows(cells: Vec<Placed>) -> impl Iterator<Item = Row> {
+    let mut rest = cells.into_iter().peekable();
+    std::iter::from_fn(move || {
+        let ((row, _), mut cells) = (rest.peek()?.0, Vec::new());
+        while let Some(((_, column), cell)) = rest.next_if(|(place, _)| place.0 == row) {
+            cells.resize_with(column as usize, || Cell::Text(String::new()));
+            cells.push(cell);
+        }
+        let line = row as usize + 1;
+        Some(Row { line, cells })
     })
 }
 
 /// The format `00000` shows 123 as 00123.
-fn least_digits(styles: &StyleRange, place: (u32, u32)) -> usize {
-    let format = styles.get(place).and_then(|it| it.number_format.as_ref());
+fn least_digits(style: Option<&Style>) -> usize {
+    let format = style.and_then(|style| style.number_format.as_ref());
     let code = format.map_or("", |format| &format.format_code);
     let is_zeros = code.len() <= u8::MAX.into() && code.bytes().all(|byte| byte == b'0');
     if is_zeros { code.len() } else { 0 }
