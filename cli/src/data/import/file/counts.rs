@@ -84,7 +84,7 @@ fn count(row: &Row, columns: &Columns) -> Result<Option<Count>> {
         (cell, count) => Ok(Some(Count {
             line: row.line,
             sku: sku(cell)?,
-            quantity: quantity(count)?,
+            quantity: quantity(unescape(count).as_deref().unwrap_or(count))?,
             is_number: is_digits(cell),
         })),
     }

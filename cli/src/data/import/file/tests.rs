@@ -155,6 +155,9 @@ fn a_workbook_reads_as_it_is_shown() {
         read(workbook(&[("Notes", &[]), ("Stock", &rows)])),
         "tea=12 007=3 00123=1200 4006381333931=0"
     );
+    let digits = workbook(&[("Stock", &[HEADER, ["'7", "1"], ["8", "1"]])]);
+    let counts = parse(&digits, &Names::default()).unwrap().rows;
+    assert_eq!([counts[0].is_number, counts[1].is_number], [false, true]);
 }
 
 #[test]

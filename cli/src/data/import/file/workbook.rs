@@ -8,6 +8,7 @@ use calamine::{Data, Reader, SheetType, SheetVisible, Sheets, Style};
 use super::columns;
 use super::counts::{self, Counts};
 use super::{Cell, Names, Row};
+use crate::data::spreadsheet::is_digits;
 
 /// A spreadsheet keeps 15 digits of a number.
 const LEAST_ROUNDED: f64 = 1e15;
@@ -103,6 +104,8 @@ fn least_digits(style: Option<&Style>) -> usize {
 fn cell(value: &Data, digits: usize) -> Cell {
     match value {
         Data::Empty => Cell::Text(String::new()),
+        // The cell says that these digits are text, as an apostrophe does in CSV.
+        Data::String(text) if is_digits(text.trim()) => Cell::Text(format!("'{}", text.trim())),
         Data::String(text) => Cell::Text(text.trim().into()),
         Data::Int(number) => cell(&Data::Float(*number as f64), digits),
         Data::Float(number) if number.abs() >= LEAST_ROUNDED => {
