@@ -46,8 +46,9 @@ test("the export of the largest rows can be restored", async (t) => {
     assert.deepEqual(await send(restored.api, write), answers[at]);
   }
   const path = `/v1/holds/${answers[1].id}`;
-  await ok(restored.api.post(`${path}/confirm`));
-  assert.deepEqual(await ok(restored.api.get(path)), { ...answers[1], status: "confirmed" });
+  const confirmed = await ok(restored.api.post(`${path}/confirm`));
+  assert.deepEqual([confirmed.status, confirmed.lines], ["confirmed", answers[1].lines]);
+  assert.deepEqual(await ok(restored.api.get(path)), confirmed);
 });
 
 test("one sweep removes as many sandboxes as can be open, and large replies whole", async () => {

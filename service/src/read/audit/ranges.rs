@@ -47,7 +47,7 @@ impl Service {
             return (self.audit_key(book, start.1, None, amount("0"), limit)).await;
         }
         let range = |source: &Source| self.range(source, start, end.as_ref());
-        let rows = self.figures(book, true, &range).await?;
+        let rows = self.figures(book, true, range).await?;
         let mut found = Vec::new();
         for of_key in rows.chunk_by(|a, b| a.0.first() == b.0.first()) {
             found.extend(compare(book, of_key[0].text(0)?, of_key, amount("0"))?);
@@ -86,7 +86,7 @@ impl Service {
             }
         }
         let stretch = |source: &Source| stretch(source, last.as_ref());
-        let rows = self.figures(book, last.is_none(), &stretch).await?;
+        let rows = self.figures(book, last.is_none(), stretch).await?;
         if let Some(last) = last {
             let sum = add(sum, &rows).map_or("unreadable".into(), |sum| sum.to_plain_string());
             return Ok((Vec::new(), Some(row![key, last, sum])));
@@ -134,7 +134,7 @@ impl Service {
         &self,
         book: &Book,
         with_stored: bool,
-        filter: &(dyn Fn(&Source) -> Filter + Sync),
+        filter: impl Fn(&Source) -> Filter,
     ) -> Result<Vec<Row>> {
         let records = book.records.iter().map(|source| (source, 0));
         let (mut selects, mut params) = (Vec::new(), Vec::new());

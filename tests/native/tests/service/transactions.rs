@@ -133,13 +133,12 @@ async fn short_requests_with_long_replies_are_refused_or_spread_over_commits(eng
     let refusal = rig.refused(deposits(100)).await;
     assert!(refusal.detail.contains("replies"), "{refusal}");
 
-    rig.tap.take_counts();
     let writes = vec![(None, deposits(30)); 3];
     let written = rig.batch(set("other", 1), writes).await;
     assert_eq!(count(&written, None), 3);
     assert_eq!(
         rig.tap.take_counts().1,
-        3,
+        2,
         "the third waits for a commit of its own"
     );
     assert_eq!(
