@@ -304,8 +304,8 @@ export class Locks {
   }
 
   /**
-   * The names that are held or waited for, on all clients, sorted. Spin, pub/sub, Redlock and the
-   * service cannot tell, and reject with `unsupported`.
+   * The names that are held or waited for, on all clients, sorted. Spin, pub/sub, Redlock and a
+   * Worker's service cannot tell, and reject with `unsupported`.
    */
   async list(options?: { prefix?: string | undefined }): Promise<string[]> {
     const { prefix = "" } = readFields(options, ["prefix"]);
