@@ -69,6 +69,19 @@ test("an unknown outcome widens what is expected, and excuses nothing else", () 
   assert.deepEqual([9, 8, 7, 6].map(verdict), ["broken", "inconclusive", "inconclusive", "broken"]);
 });
 
+test("a class is broken by a thirteenth seat, a lost booking or a needless refusal", () => {
+  const headline = (booked, answers) => {
+    const items = booked.map((seats) => ({ seats }));
+    const verdict = judge("scenario=class", { a: { items } }, answers);
+    return `${verdict.name}: ${verdict.headline}`;
+  };
+  const [yes, no] = [ACCEPTED, REFUSED].map((answer) => (seats) => ({ ...answer, seats }));
+  assert.match(headline([10], [yes(10), no(3)]), /^held: Booked 10 of 12/);
+  assert.match(headline([10], [yes(10), no(2)]), /^broken: .* refused 1 who would have fitted/);
+  assert.match(headline([10, 3], [yes(10), yes(3)]), /^broken: Booked 13 seats/);
+  assert.match(headline([10], [yes(10), yes(2)]), /^broken: Promised 12 seats, but booked 10/);
+});
+
 test("an unsafe strategy that held is told what would break it", () => {
   for (const [query, other, advice] of [
     ["strategy=early-unlock", REFUSED, /raise Work to 300 ms/],

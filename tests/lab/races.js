@@ -12,6 +12,10 @@ describe("a race", () => {
       /^Took \d+ bookings, and (\d+ of them|they all) overlap$/,
       /^Took [5-8] bookings, with no overlap$/,
     ],
+    class: [
+      /^Booked \d+ seats in a class of 12$/,
+      /^Booked 1[0-2] of 12 seats, and refused nobody/,
+    ],
     orders: [
       /^Accepted 30 orders, but the account paid [\d,]+ for \d+ shares?$/,
       "Accepted 30 orders, and the account paid 3,000 for 30 shares",

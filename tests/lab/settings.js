@@ -78,7 +78,7 @@ describe("markup", () => {
       t,
       new URLSearchParams({ strategy: "batched", clients: 2, name: markup }),
     );
-    for (const name of ["Stock", "Chair", "Orders"]) {
+    for (const name of ["Stock", "Chair", "Class", "Orders"]) {
       await lab.page.getByRole("radio", { name }).check();
       assert.equal(await lab.run(), "held");
       assert.equal(await lab.page.locator(".picture .key").innerText(), markup);
@@ -93,7 +93,7 @@ describe("markup", () => {
       new URLSearchParams({ scenario: markup, strategy: markup, clients: markup }),
     );
     const message = await lab.run();
-    assert.ok(message.includes(`Scenario: “${markup}” is not one of stock, chair, orders.`));
+    assert.ok(message.includes(`Scenario: “${markup}” is not one of stock, chair, class, orders.`));
     assert.ok(message.includes(`Strategy: “${markup}” is not one of optimistic`));
     assert.ok(message.includes(`Clients: “${markup}” is not a whole number from 2 to 500.`));
     assert.equal(await lab.page.locator("main img").count(), 0);

@@ -32,7 +32,7 @@ export const LABELS: Record<Field, string> = {
   name: "Name",
 };
 
-const SCENARIO_NAMES = ["stock", "chair", "orders"] as const;
+const SCENARIO_NAMES = ["stock", "chair", "class", "orders"] as const;
 /** The API takes 200 characters, and spread keys end in a number. */
 const LONGEST_NAME = 190;
 

@@ -77,6 +77,7 @@ export interface Stock {
 export interface Reservation {
   start: string;
   end: string;
+  seats: number;
   customer: string;
 }
 

@@ -1,5 +1,6 @@
 import type { Settings } from "../settings.ts";
 import { chair } from "./chair.tsx";
+import { studioClass } from "./class.tsx";
 import { orders } from "./orders.tsx";
 import type { Scenario } from "./scenario.ts";
 import { stock } from "./stock.tsx";
@@ -7,7 +8,7 @@ import { stock } from "./stock.tsx";
 export const SCENARIOS: Record<Settings["scenario"], Scenario> = {
   stock,
   chair,
-
+  class: studioClass,
   orders,
 };
 
