@@ -8,7 +8,7 @@ test("the comparison races every strategy that can run here", async (t) => {
   await lab.press("Compare all");
   await lab.page.getByRole("heading", { name: /was the fastest safe strategy/ }).waitFor();
   const header = await lab.page.locator(".comparison header").innerText();
-  assert.match(header, /^Stock on D1, or PostgreSQL where .* 3\sclients .* 120,000\sms\swait/m);
+  assert.match(header, /^Stock on D1, or PostgreSQL where .* 3\sclients.* 120,000\sms\swait/m);
   const { items } = (await worker.api.get("/v1/strategies")).body;
   const rows = await lab.page.getByRole("table").locator("tbody tr").allInnerTexts();
   assert.equal(rows.length, items.length);
