@@ -33,14 +33,13 @@ impl Service {
     /// Works off a page of the queue, and says whether there may be more.
     pub(super) async fn erase_copies(&self) -> Result<bool> {
         let (scope, sql) = (self.scope(), &self.database.sql);
-        let with_clock = |from: &str| format!("SELECT {} AS clock, {from}", scope.clock());
         let version = scope.filter().is("name", KEY);
-        let version = version.read(&with_clock("version FROM key_versions"), "");
+        let version = version.read("SELECT version FROM key_versions", "");
         let first = format!("ORDER BY reservation LIMIT {MOST_RESERVATIONS}");
-        let queue = (scope.filter()).read(&with_clock("reservation FROM erasures"), &first);
+        let queue = (scope.filter()).read("SELECT reservation FROM erasures", &first);
         let found = sql.batch(&[version, queue]).await?;
-        let version = found[0].first().map_or(Ok(0), |row| row.int(1))?;
-        let queued = found[1].iter().map(|row| Ok(Id::trusted(row.text(1)?)));
+        let version = found[0].first().map_or(Ok(0), |row| row.int(0))?;
+        let queued = found[1].iter().map(|row| Ok(Id::trusted(row.text(0)?)));
         let queued: BTreeSet<Id> = queued.collect::<Result<_>>()?;
         if queued.is_empty() {
             return Ok(false);
@@ -85,9 +84,8 @@ fn select_entries(scope: Scope, reservations: &BTreeSet<Id>) -> Statement {
          AND events.last_id = reservation_copies.last_id AND events.place = 0), \
          (SELECT {} FROM idempotency_records \
          WHERE idempotency_records.tenant = reservation_copies.tenant \
-         AND idempotency_records.id = record)) AS bytes, {} AS clock",
-        StoredReply::bytes(scope.dialect),
-        scope.clock()
+         AND idempotency_records.id = record)) AS bytes",
+        StoredReply::bytes(scope.dialect)
     );
     let ids = Vec::from_iter(reservations);
     let entries = scope.by_ids(COPIES.name, &["reservation"], &ids);

@@ -74,12 +74,8 @@ impl Service {
     /// Says whether there may be more. What is erased leaves the index, so no cursor is needed.
     async fn erase_page(&self, customer: &Id, erasure: &mut Erasure) -> Result<bool> {
         let scope = self.scope();
-        // The clock keeps it out of a pool's cache.
-        let select = format!(
-            "SELECT id, {} AS clock FROM {}",
-            scope.clock(),
-            scope.indexed("reservations", "reservations_by_customer")
-        );
+        let table = scope.indexed("reservations", "reservations_by_customer");
+        let select = format!("SELECT id FROM {table}");
         let page = format!("ORDER BY starts_at LIMIT {TRANSACTION_STEPS}");
         let select = (scope.filter().is("customer", customer)).read(&select, &page);
         let mut steps = Vec::new();

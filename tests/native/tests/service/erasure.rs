@@ -143,13 +143,15 @@ async fn a_write_that_loaded_the_customer_before_cannot_put_them_back(engine: En
 }
 
 async fn an_erasure_outruns_confirms_and_moves(engine: Engine) {
-    for strategy in [Strategy::Batched, Strategy::DurableObject] {
-        let rig = Rig::new(engine, strategy).await;
+    for strategy in [Strategy::Batched, Strategy::Optimistic] {
+        let mut rig = Rig::new(engine, strategy).await;
+        // So that a write is nearly always between its load and its commit.
+        rig.settings.work_ms = 10;
         let booked = rig.ok(transaction((0..6).map(|at| private("a", at)))).await;
         let (is_over, has_begun) = (AtomicBool::new(false), tokio::sync::Notify::new());
         let churn = async |at: i64| {
             let id = id_of(&booked["results"][at as usize]);
-            for resource in ["b", "c", "a"].into_iter().cycle().take(60) {
+            for resource in ["b", "c", "a"].into_iter().cycle().take(4) {
                 body(&rig.crowd([shift(&id, resource, at, at + 1)]).await[0]);
                 has_begun.notify_one();
                 body(&rig.crowd([Command::confirm_reservation(id.clone())]).await[0]);
