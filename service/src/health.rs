@@ -51,7 +51,7 @@ fn select_nothing_from_every_table(dialect: Dialect) -> Statement {
     let own = match dialect {
         // Where D1 keeps what is too long for one row.
         Dialect::Sqlite => &["record_parts", "hold_parts"][..],
-        Dialect::Mysql => &["(SELECT taken_for FROM reservations) AS lengths"],
+        Dialect::Mysql => &["(SELECT taken_for, length_bound FROM reservations) AS lengths"],
         Dialect::Postgres => &[],
     };
     let others = OTHER_TABLES.iter().chain(own).map(|name| name.to_string());

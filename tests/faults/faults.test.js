@@ -120,6 +120,25 @@ describe("the checks catch a doctored history", () => {
     }
   };
 
+  test("a class that is overfilled, or a refusal while one of several has room", async () => {
+    const slot = (resource, seats) => ({ resource, start: "1", end: "2", seats });
+    const booked = (id, resource) => ({ id, resource, status: "confirmed" });
+    const start = [
+      at(0, { kind: "declare", resource: "hall", capacity: 3 }, { capacity: 3 }),
+      at(2, { kind: "book", slot: slot("hall", 2) }, booked("a", "hall")),
+      at(4, { kind: "book", slot: slot("loft") }, booked("b", "loft")),
+    ];
+    const any = { kind: "book_any", any_of: ["loft", "hall"], slot: slot("") };
+    await assertOnlyFirstPasses(
+      seats,
+      start,
+      [at(6, any, booked("c", "hall"))],
+      [at(6, any, booked("c", "loft"))],
+      [at(6, any, { code: "slot_taken", seats_available: 0 })],
+      [at(6, { kind: "book", slot: slot("hall", 2) }, booked("c", "hall"))],
+    );
+  });
+
   const level = (on_hand, held, version) => ({ on_hand, held, version });
   const cart = (status, version, quantity = 1, dueMs = 1000) => ({
     id: "h",

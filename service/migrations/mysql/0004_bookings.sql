@@ -9,24 +9,25 @@ CREATE TABLE IF NOT EXISTS resources (
   PRIMARY KEY (tenant, id)
 );
 
--- A reservation lasts no longer than its length_bound, so one that ends later than that after a span
--- of time cannot overlap it. The customer of an erased one is empty.
+-- The customer of an erased one is empty.
 ALTER TABLE reservations
   ADD COLUMN seats BIGINT NOT NULL DEFAULT 1,
   ADD COLUMN created_at BIGINT,
-  ADD COLUMN updated_at BIGINT,
-  ADD COLUMN length_bound BIGINT NOT NULL DEFAULT 562949953421312;
+  ADD COLUMN updated_at BIGINT;
 ALTER TABLE reservations DROP INDEX reservations_taken;
-UPDATE reservations SET length_bound = CASE
-  WHEN ends_at - starts_at <= 65536 THEN 65536
-  WHEN ends_at - starts_at <= 1048576 THEN 1048576
-  WHEN ends_at - starts_at <= 16777216 THEN 16777216
-  WHEN ends_at - starts_at <= 268435456 THEN 268435456
-  WHEN ends_at - starts_at <= 4294967296 THEN 4294967296
-  WHEN ends_at - starts_at <= 68719476736 THEN 68719476736
-  ELSE 562949953421312 END
-WHERE taken_until IS NOT NULL;
+
+-- A reservation lasts no longer than the bound that the CASE gives it, so one that ends later than
+-- that after a span of time cannot overlap it.
 ALTER TABLE reservations
+  ADD COLUMN length_bound BIGINT AS (CASE
+    WHEN taken_until - starts_at <= 65536 THEN 65536
+    WHEN taken_until - starts_at <= 1048576 THEN 1048576
+    WHEN taken_until - starts_at <= 16777216 THEN 16777216
+    WHEN taken_until - starts_at <= 268435456 THEN 268435456
+    WHEN taken_until - starts_at <= 4294967296 THEN 4294967296
+    WHEN taken_until - starts_at <= 68719476736 THEN 68719476736
+    ELSE 562949953421312
+  END) VIRTUAL,
   ADD INDEX reservations_by_span
     (tenant, resource, length_bound, taken_until, starts_at, seats, held_until),
   ADD INDEX reservations_by_status (tenant, status, starts_at, id);

@@ -7,27 +7,29 @@ CREATE TABLE resources (
   PRIMARY KEY (tenant, id)
 );
 
--- A reservation lasts no longer than its length_bound, so one that ends later than that after a span
--- of time cannot overlap it. The customer of an erased one is empty.
+-- The customer of an erased one is empty.
 ALTER TABLE reservations
   ADD COLUMN seats BIGINT NOT NULL DEFAULT 1,
   ADD COLUMN created_at BIGINT,
-  ADD COLUMN updated_at BIGINT,
-  ADD COLUMN length_bound BIGINT NOT NULL DEFAULT 562949953421312;
+  ADD COLUMN updated_at BIGINT;
 DROP INDEX reservations_taken;
-UPDATE reservations SET length_bound = CASE
-  WHEN ends_at - starts_at <= 65536 THEN 65536
-  WHEN ends_at - starts_at <= 1048576 THEN 1048576
-  WHEN ends_at - starts_at <= 16777216 THEN 16777216
-  WHEN ends_at - starts_at <= 268435456 THEN 268435456
-  WHEN ends_at - starts_at <= 4294967296 THEN 4294967296
-  WHEN ends_at - starts_at <= 68719476736 THEN 68719476736
-  ELSE 562949953421312 END
-WHERE taken_until IS NOT NULL;
+
+-- A reservation lasts no longer than the bound that the CASE gives it, so one that ends later than
+-- that after a span of time cannot overlap it.
 -- POSIX sorts as C does. A query that names it can use no other index, whatever the statistics say.
-CREATE INDEX reservations_by_span ON reservations
-  (tenant COLLATE "POSIX", resource, length_bound, taken_until, starts_at, seats, held_until, id)
-  WHERE taken_until IS NOT NULL;
+CREATE INDEX reservations_by_span ON reservations (
+  tenant COLLATE "POSIX", resource,
+  (CASE
+    WHEN taken_until - starts_at <= 65536 THEN 65536
+    WHEN taken_until - starts_at <= 1048576 THEN 1048576
+    WHEN taken_until - starts_at <= 16777216 THEN 16777216
+    WHEN taken_until - starts_at <= 268435456 THEN 268435456
+    WHEN taken_until - starts_at <= 4294967296 THEN 4294967296
+    WHEN taken_until - starts_at <= 68719476736 THEN 68719476736
+    ELSE 562949953421312
+  END),
+  taken_until, starts_at, seats, held_until, id
+) WHERE taken_until IS NOT NULL;
 CREATE INDEX reservations_by_status ON reservations (tenant, status, starts_at, id);
 
 -- Where the customer and the metadata of a reservation have been copied to: the row of events with

@@ -5,7 +5,6 @@
 use fencepost::sql::{Row, Statement};
 
 use super::api::{Reservation, Resource};
-use super::windows::length_bound;
 use super::{Calendar, Slot};
 use crate::sql::{Changes, OnConflict, Scope, Table, row};
 use crate::value::{Id, Metadata, Result, Time, stored_name};
@@ -42,7 +41,6 @@ pub(super) const RESERVATIONS: Table = Table {
         "seats",
         "created_at",
         "updated_at",
-        "length_bound",
     ],
     key_columns: 1,
     conflict: OnConflict::Replace,
@@ -133,7 +131,6 @@ pub(super) fn save(changes: &mut Changes, reservation: &Reservation) {
         reservation.seats,
         reservation.created_at,
         reservation.updated_at,
-        length_bound(reservation.start, reservation.end),
     ];
     changes.put(&RESERVATIONS, stored);
 }

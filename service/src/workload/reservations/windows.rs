@@ -13,7 +13,7 @@ use crate::limits::{OVERLAPPED_RESERVATIONS, OVERLAPPED_SLOTS};
 use crate::sql::{JsonRows, Scope, row};
 use crate::value::{Id, Result, Time};
 
-/// In milliseconds, from about a minute to more than any two times are apart. They are stored.
+/// In milliseconds, from about a minute to more than any two times are apart.
 const LENGTH_BOUNDS: [i64; 7] = [
     1 << 16,
     1 << 20,
@@ -24,10 +24,15 @@ const LENGTH_BOUNDS: [i64; 7] = [
     1 << 49,
 ];
 
-pub(super) fn length_bound(start: Time, end: Time) -> i64 {
+/// An expression for a reservation's bound, exactly as the index has it.
+fn length_bound(dialect: Dialect) -> String {
+    if dialect == Dialect::Mysql {
+        return "length_bound".into();
+    }
     let [shorter @ .., longest] = LENGTH_BOUNDS;
-    let fits = |bound: &i64| end.ms() - start.ms() <= *bound;
-    shorter.into_iter().find(fits).unwrap_or(longest)
+    let cases =
+        shorter.map(|bound| format!("WHEN taken_until - starts_at <= {bound} THEN {bound}"));
+    format!("CASE {} ELSE {longest} END", cases.join(" "))
 }
 
 /// For each resource, the end of each window by its start. Those that meet are joined.
@@ -142,9 +147,10 @@ impl Windows {
     fn overlapping(&self, scope: Scope, columns: &str, limit: &str) -> Statement {
         let table = scope.indexed("reservations", "reservations_by_span");
         let tenant = Value::from(scope.tenant.as_str());
+        let own_bound = length_bound(scope.dialect);
         let within = |bound: &str, from: &str, to: &str| {
             format!(
-                "length_bound = {bound} AND taken_until > {from} AND taken_until < {to} + {bound}"
+                "{own_bound} = {bound} AND taken_until > {from} AND taken_until < {to} + {bound}"
             )
         };
         if scope.dialect == Dialect::Mysql {

@@ -77,8 +77,8 @@ impl Studio {
                 .dialect()
                 .concat(&["'room '", &format!("({serial} % {RESOURCES})")]);
             let insert = format!(
-                "INSERT INTO reservations (tenant, id, resource, starts_at, ends_at, taken_until, status, customer, length_bound) \
-                 SELECT '{}', {id}, {room}, {start}, {start} + {HOUR_MS}, {start} + {HOUR_MS}, 'confirmed', 'bo', 16777216 \
+                "INSERT INTO reservations (tenant, id, resource, starts_at, ends_at, taken_until, status, customer) \
+                 SELECT '{}', {id}, {room}, {start}, {start} + {HOUR_MS}, {start} + {HOUR_MS}, 'confirmed', 'bo' \
                  FROM {} WHERE n <= {count}",
                 self.rig.tenant, self.numbers
             );

@@ -179,9 +179,7 @@ async fn add_history(rig: &Rig) {
     let numbers = numbers(&*sql).await;
     let (id, start) = (sql.dialect().concat(&["'old'", "n"]), hour(0).ms());
     let reservation = |id: &str, end: &str| {
-        format!(
-            "{id}, 'chair', {end} - 1, {end}, 'confirmed', 'ann', NULL, NULL, {end}, NULL, 65536"
-        )
+        format!("{id}, 'chair', {end} - 1, {end}, 'confirmed', 'ann', NULL, NULL, {end}, NULL")
     };
     let (early_id, line) = (
         sql.dialect().concat(&["'ancient'", "n"]),
@@ -189,7 +187,7 @@ async fn add_history(rig: &Rig) {
     );
     let future_id = sql.dialect().concat(&["'new'", "n"]);
     let reservations = "reservations (tenant, id, resource, starts_at, ends_at, status, customer, \
-        metadata, expires_at, taken_until, held_until, length_bound)";
+        metadata, expires_at, taken_until, held_until)";
     for (table, row) in [
         ("key_versions", format!("{id}, 1, 0")),
         ("stock", format!("{id}, 0, 0, 1, 0, 0")),
