@@ -19,7 +19,8 @@ const SHOPS = ["sqlite", "postgres", "mysql", "d1"] as const;
 const SKUS = 100_000;
 const MOVEMENTS = 1_000_000;
 const BUYERS = 4;
-const MOST_GROWTH = 1.25;
+/** The allocator wanders by half of this. Keeping the rows would take over 80 MB. */
+const MOST_GROWTH_MB = 20;
 
 type Kind = (typeof SHOPS)[number];
 
@@ -87,7 +88,7 @@ async function exportMovements(api: Api): Promise<string> {
   assert.deepEqual(await exit, [0, null]);
   assert.ok(rows > MOVEMENTS + SKUS);
   const memory = `${early.toFixed(1)} MB after 100,000 and ${late.toFixed(1)} MB after a million`;
-  assert.ok(late < early * MOST_GROWTH, memory);
+  assert.ok(late < early + MOST_GROWTH_MB, memory);
   return `${rows} movements exported, with a peak of ${memory}`;
 }
 
