@@ -92,6 +92,8 @@ test("an unsafe strategy that held is told what would break it", () => {
   ]) {
     assert.match(judge(query, { a: { on_hand: 19 } }, [ACCEPTED, other], false).caveat, advice);
   }
+  const [state, answer] = [{ items: [{ seats: 2 }] }, { ...ACCEPTED, seats: 2 }];
+  assert.match(judge("scenario=class", { a: state }, [answer], false).caveat, /Everyone fitted/);
 });
 
 test("a story says how often a commit was refused, and tells two batches from one", () => {

@@ -127,7 +127,7 @@ describe("a race", () => {
     assert.equal(await lab.run(), "held");
     const closeUp = lab.page.getByRole("region", { name: "How they were kept apart" });
     const story = await closeUp.locator("p").first().innerText();
-    const [, handOver] = /in one batch of \d.* So #\d (got \d+ left from #\d)/.exec(story);
+    const [, handOver] = /in one batch of \d.* So #\d (saw \d+ left after #\d)/.exec(story);
     assert.equal(await closeUp.locator(".note.read").last().innerText(), handOver);
   });
 

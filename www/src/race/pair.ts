@@ -96,7 +96,7 @@ function batch([first, second]: [Lane, Lane], scenario: Scenario): string {
   const [a, b] = [`#${first.client}`, `#${second.client}`];
   return (
     `${a} and ${b} were in one batch of ${second.trace?.batch_size}, which loaded once, decided them in turn and committed once. ` +
-    `So ${b} got ${scenario.reading(second)} from ${a}, and ${result(second, scenario)}.`
+    `So ${b} saw ${scenario.reading(second)} after ${a}, and ${result(second, scenario)}.`
   );
 }
 

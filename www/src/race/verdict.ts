@@ -54,7 +54,8 @@ function conclude(audit: Audit, lanes: Lane[]): [Verdict["name"], string] {
 }
 
 /** The one change that is most likely to show an unsafe strategy's flaw. */
-function howToBreak(lanes: Lane[], { strategy, instances, work_ms, lease_ms }: Settings): string {
+function howToBreak(lanes: Lane[], settings: Settings): string {
+  const { scenario, strategy, instances, work_ms, lease_ms } = settings;
   if (strategy === "mutex" && instances === 1) {
     return "It breaks on two instances, since each has a mutex of its own.";
   }
@@ -63,6 +64,9 @@ function howToBreak(lanes: Lane[], { strategy, instances, work_ms, lease_ms }: S
   }
   if (lanes.some((lane) => ending(lane) === "busy")) {
     return "Too few requests got a turn to collide: raise the wait limit.";
+  }
+  if (scenario === "class" && lanes.every(({ outcome }) => outcome === "accepted")) {
+    return "Everyone fitted. It breaks when a class has too few seats: add more clients.";
   }
   const step = work_ms < AMPLE_WORK_MS ? `raise Work to ${AMPLE_WORK_MS} ms` : "add more clients";
   return `It breaks when one request loads while another has yet to commit: ${step}.`;

@@ -83,7 +83,8 @@ function Enlarged({
   const load = last(lane, "load");
   const end = last(lane, "commit") ?? last(lane, "work") ?? load;
   const readMs = giver && last(lane, "work")?.start_ms;
-  const reading = `${giver ? "got" : "read"} ${scenario.reading(lane)}${giver ? ` from #${giver.client}` : ""}`;
+  const value = scenario.reading(lane);
+  const reading = giver ? `saw ${value} after #${giver.client}` : `read ${value}`;
   const result = lane.outcome === "accepted" ? `wrote ${scenario.writing(lane)}` : ending(lane);
   return (
     <>
