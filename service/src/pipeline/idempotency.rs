@@ -113,7 +113,9 @@ impl Idempotency {
                     Code::OutcomeUnknown,
                     format!(
                         "the write may have taken effect; send it again with this \
-                         Idempotency-Key to find out ({cause})"
+                         Idempotency-Key to find out ({})",
+                        // That is true only of the last send.
+                        cause.to_string().trim_end_matches("; nothing was written")
                     ),
                 )
             }),
