@@ -19,11 +19,11 @@ test("wrangler deploy --dry-run passes", async (context) => {
   });
 
   await context.test(
-    "the bundle is under 1.2 MB gzipped",
+    "the bundle is under 1.5 MB gzipped, half of what the free plan takes",
     { skip: !isRelease && "not a release build" },
     () => {
       const kibibytes = Number(stdout.match(/gzip: ([\d.]+) KiB/)[1]);
-      assert.ok(kibibytes * 1024 < 1_200_000, `${kibibytes} KiB`);
+      assert.ok(kibibytes * 1024 < 1_500_000, `${kibibytes} KiB`);
     },
   );
 });
