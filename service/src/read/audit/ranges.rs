@@ -144,6 +144,11 @@ impl Service {
                 true => (source.figure.clone(), String::new()),
                 false => (format!("SUM({})", source.figure), format!("GROUP BY {key}")),
             };
+            // SQLite lets a fraction into an integer column, and no `Value` could carry it.
+            let figure = match self.scope().dialect {
+                Dialect::Sqlite => format!("CAST({figure} AS TEXT)"),
+                _ => figure,
+            };
             let head = format!(
                 "SELECT {key} AS whose, {is_stored} AS is_stored, {figure} AS figure FROM {table}"
             );
@@ -167,7 +172,7 @@ fn compare(book: &Book, key: &str, rows: &[Row], sum: Sum) -> Result<Option<Disc
         return Ok(None);
     }
     let shown = |sum: BigDecimal| match sum.to_i64() {
-        Some(units) if !book.is_money() => Figure::Units(units),
+        Some(units) if !book.is_money() && sum.is_integer() => Figure::Units(units),
         _ => Figure::Amount(sum.normalized().to_plain_string()),
     };
     Ok(Some(Discrepancy {
