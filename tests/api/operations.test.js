@@ -80,6 +80,7 @@ describe("import", () => {
     for (const [row, cause] of [
       ["tea,2", /line 3: "tea" has 2 here and 1 on line 2/],
       ["7,2", /line 3: the new SKU 7 may be 007 without its zeros/],
+      ["4006380000000,2", /line 3: the new SKU 4006380000000 looks like a barcode that/],
       ["cu\u200bp,2", /line 3: .*U\+200B/],
     ]) {
       save("b.csv", `sku,qty\ntea,1\n${row}\n`);
@@ -133,6 +134,22 @@ describe("import", () => {
     assert.match(afresh.stdout, /^0 created, 2 changed/);
     await run(0, shop, "import stock d.csv");
     assert.deepEqual(await onHand(shop, "cup", "tea"), [8, 4]);
+  });
+
+  test("does not take the next day's file for the rest of an unfinished import", async () => {
+    const shop = await newShop();
+    await stockUp(shop, { tea: 5 });
+    await expectStatus(201, shop.post("/v1/holds", { lines: [{ sku: "tea", quantity: 4 }] }));
+    save("f.csv", "sku,qty\ncup,9\npot,9\ntea,3\n");
+    await run(1, shop, "import stock f.csv");
+    await sell(shop, "cup");
+    save("f.csv", "sku,qty\ncup,9\npot,7\ntea,4\n");
+    assert.match((await run(1, shop, "import stock f.csv")).stderr, /row of "pot" has changed/);
+    assert.deepEqual(await onHand(shop, "cup", "pot", "tea"), [8, 9, 5]);
+    const { stdout } = await run(0, shop, "import stock f.csv --resume --dry-run");
+    assert.match(stdout, /^0 created, 2 changed, 0 left as they were, 1 finished earlier/);
+    await run(0, shop, "import stock f.csv --afresh");
+    assert.deepEqual(await onHand(shop, "cup", "pot", "tea"), [9, 7, 4]);
   });
 });
 
@@ -211,6 +228,11 @@ describe("verify", () => {
         "UPDATE stock SET on_hand = ? WHERE sku = 'counted'",
         ...[5, 6],
         'SKU "counted": on_hand is 6; the sum of its movements is 5',
+      ],
+      [
+        "UPDATE stock SET on_hand = ? / 2.0 WHERE sku = 'counted'",
+        ...[10, 11],
+        'SKU "counted": on_hand is 5.5; the sum of its movements is 5',
       ],
       [
         `UPDATE holds SET items = ? WHERE id = '${id}'`,

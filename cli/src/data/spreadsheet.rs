@@ -11,7 +11,7 @@ pub const ERRORS: [&str; 8] = [
     "#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#SPILL!", "#VALUE!",
 ];
 /// A longer number is shown, and then saved, as `1.23457E+11`.
-const MOST_PLAIN_DIGITS: usize = 11;
+pub const MOST_PLAIN_DIGITS: usize = 11;
 const FORMULA_SIGNS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 const MONTHS: [&str; 12] = [
     "january",

@@ -14,6 +14,8 @@ use fencepost::runtime;
 use fencepost_service::limits::IDEMPOTENCY_MS;
 use serde::{Deserialize, Serialize};
 
+use super::file::Count;
+
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 /// After this, the deployment may have forgotten a batch's key.
 const LONGEST_PAUSE_MS: u64 = IDEMPOTENCY_MS as u64 - DAY_MS;
@@ -165,6 +167,17 @@ impl Earlier {
             }
         }
         Ok(())
+    }
+
+    /// A SKU that was written, or may have been, and that `counts` lacks or gives another count.
+    pub fn contradicted_by(&self, counts: &[Count]) -> Option<&str> {
+        let now: HashMap<_, _> = (counts.iter().map(|it| (it.sku.as_str(), it.quantity))).collect();
+        let batches = self.unanswered.iter();
+        let sent = batches.flat_map(|it| it.created.iter().chain(&it.changed).chain(&it.left));
+        (sent.map(|it| (&it.sku, &it.quantity)).chain(&self.finished))
+            .filter(|(sku, quantity)| now.get(sku.as_str()) != Some(quantity))
+            .map(|(sku, _)| sku.as_str())
+            .min()
     }
 
     pub fn finish(&mut self, batch: Batch, refused: &[String]) {

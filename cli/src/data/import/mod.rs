@@ -8,7 +8,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
 use self::file::{Count, Names, Problems};
@@ -31,6 +31,8 @@ pub fn command() -> Command {
             name("quantity-column").help("That of the counts [default: Quantity, Qty or On hand]"),
             name("sheet").help("The sheet to read, if several have those columns"),
             switch("afresh").help("Write even the rows that an unfinished import has finished"),
+            (switch("resume").conflicts_with("afresh"))
+                .help("Resume although finished rows have been edited, and write those again"),
             (path("progress").long("progress").value_name("PATH"))
                 .help("Where an unfinished import keeps its progress [default: FILE.progress]"),
         ]);
@@ -63,6 +65,16 @@ pub async fn run(matches: &ArgMatches) -> Result<ExitCode> {
         true => (None, Earlier::read(&progress, url, is_afresh)?),
         false => Journal::open(&progress, url, is_afresh).map(|it| (Some(it.0), it.1))?,
     };
+    // Resuming would skip rows of a new count, and starting afresh would put back units sold.
+    if !matches.get_flag("resume")
+        && let Some(sku) = earlier.contradicted_by(&counts.rows)
+    {
+        bail!(
+            "{}: its last import is unfinished, and the finished row of {sku:?} has changed since. \
+             Give --afresh if the file is a new count, or --resume if it is the old one, corrected",
+            untouched()
+        );
+    }
     let mut import = Import {
         client: &client,
         journal,

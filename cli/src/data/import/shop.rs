@@ -32,8 +32,8 @@ pub async fn stocks(client: &Client, mut counts: &[&Count]) -> Result<HashMap<St
     Ok(stocks)
 }
 
-/// The rows that would make the twin of a SKU: one with an invisible character, or a number that has
-/// lost its leading zeros. Such a SKU is fine if it exists already.
+/// The rows that would make the twin of a SKU: one with an invisible character, or a number that may
+/// have lost its leading zeros or other digits. Such a SKU is fine if it exists already.
 pub async fn twins(client: &Client, counts: &[Count]) -> Result<Problems> {
     let mut with_zeros = HashMap::new();
     if counts.iter().any(|count| count.is_number) {
@@ -44,12 +44,16 @@ pub async fn twins(client: &Client, counts: &[Count]) -> Result<Problems> {
             with_zeros.extend(numbers.map(|sku| (sku.trim_start_matches('0').to_owned(), sku)));
         }
     }
-    let doubt = |Count { sku, is_number, .. }: &Count| {
-        let twin = with_zeros.get(sku.as_str()).filter(|_| *is_number);
+    let doubt = |count @ Count { sku, .. }: &Count| {
+        let twin = with_zeros.get(sku.as_str()).filter(|_| count.is_number);
         let lost_zeros = twin.map(|twin| {
             format!("the new SKU {sku} may be {twin} without its zeros: if it is not, write '{sku}")
         });
-        lost_zeros.or(sku.check_new("the SKU").err().map(|error| error.detail))
+        lost_zeros
+            .or(count
+                .doubt
+                .map(|doubt| format!("the new SKU {sku} {doubt}")))
+            .or(sku.check_new("the SKU").err().map(|error| error.detail))
     };
     let doubtful = Vec::from_iter(counts.iter().filter(|count| doubt(count).is_some()));
     let (known, mut problems) = (stocks(client, &doubtful).await?, Problems::default());

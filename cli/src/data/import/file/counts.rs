@@ -9,7 +9,7 @@ use fencepost_service::limits::QUANTITY;
 
 use super::columns::Columns;
 use super::{Cell, Problems, Row};
-use crate::data::spreadsheet::{ERRORS, is_digits, is_total, unescape};
+use crate::data::spreadsheet::{ERRORS, MOST_PLAIN_DIGITS, is_digits, is_total, unescape};
 
 const LONGEST_QUOTE: usize = 40;
 
@@ -19,6 +19,8 @@ pub struct Count {
     pub quantity: i64,
     /// Whether the SKU is a bare number, which a spreadsheet may have stripped of leading zeros.
     pub is_number: bool,
+    /// Why the SKU may not be the one that was meant. It is then not created.
+    pub doubt: Option<&'static str>,
 }
 
 pub struct Counts {
@@ -86,6 +88,12 @@ fn count(row: &Row, columns: &Columns) -> Result<Option<Count>> {
             sku: sku(cell)?,
             quantity: quantity(unescape(count).as_deref().unwrap_or(count))?,
             is_number: is_digits(cell),
+            doubt: match row.cells[columns.sku] {
+                Cell::Doubtful(_, doubt) => Some(doubt),
+                _ => is_rounded(cell).then_some(
+                    "looks like a barcode that a spreadsheet has rounded: if it is not, put ' before it",
+                ),
+            },
         })),
     }
 }
@@ -117,6 +125,11 @@ fn is_scientific(text: &str) -> bool {
             [whole, fraction, unsigned.unwrap_or(exponent)].map(is_digits) == [true; 3]
         }
     }
+}
+
+/// `4006380000000`, which is what `4.00638E+12` becomes when it is opened and saved again.
+fn is_rounded(text: &str) -> bool {
+    is_digits(text) && text.len() > MOST_PLAIN_DIGITS && text.trim_end_matches('0').len() <= 6
 }
 
 /// Digits, and perhaps a point or a comma and zeros.

@@ -20,10 +20,18 @@ pub fn read(bytes: &[u8], names: &Names) -> Result<Counts> {
     );
     let text = text.trim_start_matches('\u{feff}');
     for delimiter in DELIMITERS {
-        let mut rows = rows(text, delimiter);
-        if let Some(columns) = columns::find(&mut rows, names)? {
-            let check = |row: &Row| check_cells(row, &columns, delimiter.into());
-            return counts::read(&mut rows, &columns, &check);
+        let mut rest = rows(text, delimiter);
+        if let Some(columns) = columns::find(&mut rest, names)? {
+            // Some programs end every row but the header with a delimiter.
+            let has_count = |row: &Row| {
+                row.line > columns.header.line && !row.text(columns.quantity).is_empty()
+            };
+            let widths = rows(text, delimiter)
+                .filter(has_count)
+                .map(|row| row.cells.len());
+            let usual_width = widths.min().unwrap_or(0).max(columns.header.cells.len());
+            let check = |row: &Row| check_cells(row, &columns, usual_width, delimiter.into());
+            return counts::read(&mut rest, &columns, &check);
         }
     }
     bail!(columns::not_found(names))
@@ -64,7 +72,7 @@ fn line_ends(bytes: &[u8]) -> usize {
 }
 
 /// Refuses a row in which a delimiter or a quote has moved the cells.
-fn check_cells(row: &Row, columns: &Columns, delimiter: char) -> Result<()> {
+fn check_cells(row: &Row, columns: &Columns, usual_width: usize, delimiter: char) -> Result<()> {
     let (width, after_count) = (columns.header.cells.len(), columns.quantity + 1);
     let (count, next) = (row.text(columns.quantity), row.text(after_count));
     let has_no_column = row.cells.len() > width || columns.header.text(after_count).is_empty();
@@ -73,8 +81,11 @@ fn check_cells(row: &Row, columns: &Columns, delimiter: char) -> Result<()> {
         !(is_split && has_no_column),
         "the count could be {count} or \"{count},{next}\": write it without a separator"
     );
+    // If its last column is empty, a row that has moved right has nothing beyond the header.
+    let shift = row.cells.len().saturating_sub(usual_width);
+    let is_shifted = shift > 0 && counts::quantity(row.text(columns.quantity + shift)).is_ok();
     ensure!(
-        (width..row.cells.len()).all(|at| row.text(at).is_empty()),
+        !is_shifted && (width..row.cells.len()).all(|at| row.text(at).is_empty()),
         "it has {} cells, and the header has {width}: put quotes around a value with {delimiter:?}",
         row.cells.len()
     );

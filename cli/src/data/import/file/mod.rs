@@ -38,15 +38,17 @@ struct Row {
 enum Cell {
     /// Without the spaces around it.
     Text(String),
+    /// The digits of a whole number that the sheet may show otherwise, and why.
+    Doubtful(String, &'static str),
     /// What a workbook has that is neither text nor a whole number, such as "a date".
     Other(String),
 }
 
 impl Row {
-    /// Empty if there is no such cell, or it is not text.
+    /// Empty if there is no such cell, or it is [`Cell::Other`].
     fn text(&self, column: usize) -> &str {
         match self.cells.get(column) {
-            Some(Cell::Text(text)) => text,
+            Some(Cell::Text(text) | Cell::Doubtful(text, _)) => text,
             _ => "",
         }
     }

@@ -76,6 +76,13 @@ fn what_is_ambiguous_is_refused_with_its_line() {
         b"sku,qty\ntea,1\ncaf\xe9,2",
         "line 3: the text is not UTF-8",
     );
+    for file in [
+        "name,sku,qty,note\nCup,cup,3,\nTea, green,123,12,",
+        "name,sku,qty,note\nCup,cup,3,,\nTea, green,123,12,,",
+    ] {
+        refuses(file, "put quotes around a value with ','");
+    }
+    assert_eq!(read("sku,qty,price\ntea,1,5,\ncup,2,6,"), "tea=1 cup=2");
     refuses(b"\xff\xfes\0k\0u\0", "line 1: the text is not UTF-8");
     refuses(format!("sku,qty\n{}", "tea,x\n".repeat(25)), "and 5 more");
 }
@@ -95,12 +102,16 @@ fn columns_with_other_names_or_with_rivals_must_be_named() {
 }
 
 /// Each sheet has a title, its rows from the third on, and a stray last cell. A cell is `'text` or
-/// a number, which `z` gives the format 00000 and `d` that of a date.
+/// a number, which `z` gives the format 00000, `d` that of a date and `m` 000-000. `=` is a formula
+/// before its saved result, and `e` one whose result is empty text.
 fn workbook(sheets: &[(&str, &[[&str; 2]])]) -> Vec<u8> {
     let cell = |place: String, cell: &str| match cell.split_at(1) {
         ("'", text) => format!("<c r='{place}' t='inlineStr'><is><t>{text}</t></is></c>"),
         ("z", number) => format!("<c r='{place}' s='1'><v>{number}</v></c>"),
         ("d", number) => format!("<c r='{place}' s='2'><v>{number}</v></c>"),
+        ("m", number) => format!("<c r='{place}' s='3'><v>{number}</v></c>"),
+        ("=", result) => format!("<c r='{place}'><f>A1</f><v>{result}</v></c>"),
+        ("e", _) => format!("<c r='{place}' t='str'><f>A1</f><v></v></c>"),
         _ => format!("<c r='{place}'><v>{cell}</v></c>"),
     };
     let row = |([a, b], line): (&[&str; 2], usize)| {
@@ -121,8 +132,9 @@ fn workbook(sheets: &[(&str, &[[&str; 2]])]) -> Vec<u8> {
         list += &format!("<sheet name='{name}' sheetId='{id}' r:id='r{id}'/>");
         links += &link(id, "worksheet", &format!("worksheets/{id}.xml"));
     }
-    let styles = "<styleSheet><numFmts><numFmt numFmtId='164' formatCode='00000'/></numFmts>\
-        <cellXfs><xf numFmtId='0'/><xf numFmtId='164'/><xf numFmtId='14'/></cellXfs></styleSheet>";
+    let styles = "<styleSheet><numFmts><numFmt numFmtId='164' formatCode='[$-409]00000_ ;@'/>\
+        <numFmt numFmtId='165' formatCode='000\\-000'/></numFmts><cellXfs><xf numFmtId='0'/>\
+        <xf numFmtId='164'/><xf numFmtId='14'/><xf numFmtId='165'/></cellXfs></styleSheet>";
     let book = format!("<workbook xmlns:r='{schema}'><sheets>{list}</sheets></workbook>");
     let related = |links: String| format!("<Relationships>{links}</Relationships>");
     let root = related(link(0, "officeDocument", "xl/workbook.xml"));
@@ -132,6 +144,10 @@ fn workbook(sheets: &[(&str, &[[&str; 2]])]) -> Vec<u8> {
         ("xl/styles.xml".into(), styles.into()),
         ("xl/workbook.xml".into(), book),
     ]);
+    zipped(files)
+}
+
+fn zipped(files: Vec<(String, String)>) -> Vec<u8> {
     let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
     for (name, xml) in files {
         zip.start_file(name, SimpleFileOptions::default()).unwrap();
@@ -148,8 +164,9 @@ fn a_workbook_reads_as_it_is_shown() {
         HEADER,
         ["' tea ", "12.0"],
         ["'007", "'3"],
-        ["z123", "1200"],
-        ["4006381333931", "0"],
+        ["z123", "m1200"],
+        ["e", "e"],
+        ["4006381333931", "=0"],
     ];
     assert_eq!(
         read(workbook(&[("Notes", &[]), ("Stock", &rows)])),
@@ -161,9 +178,47 @@ fn a_workbook_reads_as_it_is_shown() {
 }
 
 #[test]
+fn a_number_that_may_not_be_the_sku_as_it_is_shown_is_in_doubt() {
+    let doubts = |bytes: &[u8]| {
+        let rows = parse(bytes, &Names::default()).unwrap().rows;
+        Vec::from_iter(rows.iter().map(|it| it.doubt.is_some()))
+    };
+    let skus = ["m103", "4006380000000", "'4006390000000", "z1", "2"];
+    let rows = Vec::from_iter([HEADER].into_iter().chain(skus.map(|sku| [sku, "1"])));
+    let file = workbook(&[("Stock", &rows)]);
+    assert_eq!(doubts(&file), [true, true, false, false, false]);
+
+    let text = |text| {
+        format!(
+            "<table:table-cell office:value-type='string'><text:p>{text}</text:p></table:table-cell>"
+        )
+    };
+    let number = || "<table:table-cell office:value-type='float' office:value='7'/>".to_owned();
+    let rows = [
+        [text("SKU"), text("Qty")],
+        [number(), number()],
+        [text("007"), number()],
+    ];
+    let rows = rows.map(|[a, b]| format!("<table:table-row>{a}{b}</table:table-row>"));
+    let table = format!(
+        "<table:table table:name='Stock'>{}</table:table>",
+        rows.concat()
+    );
+    let kind = "application/vnd.oasis.opendocument.spreadsheet";
+    let open_document = zipped(vec![
+        ("mimetype".into(), kind.into()),
+        ("META-INF/manifest.xml".into(), "<manifest/>".into()),
+        ("content.xml".into(), table),
+    ]);
+    assert_eq!(doubts(&open_document), [true, false]);
+}
+
+#[test]
 fn what_a_workbook_has_lost_or_leaves_open_is_refused() {
     for (row, cause) in [
         (["1.2345678901234501E+17", "1"], "the SKU is the rounded"),
+        (["=", "="], "the SKU is a formula that may never"),
+        (["'tea", "=0"], "the count is a formula that may never"),
         (["d47484", "1"], "the SKU is a date"),
         (["'tea", "1.2"], "the count is the number 1.2"),
     ] {
