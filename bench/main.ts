@@ -25,6 +25,7 @@ const BENCHMARKS: Record<string, () => Promise<Benchmark>> = {
   "api-flash-sale": async () => (await import("./api/flash-sale.ts")).flashSale,
   "api-history": async () => (await import("./api/history.ts")).history,
   "api-costs": async () => (await import("./api/costs.ts")).costs,
+  upgrade: async () => (await import("./api/upgrade.ts")).upgrade,
 };
 
 const { chosen, choices, check } = readArguments();
