@@ -1,13 +1,13 @@
 //! Decisions about reservations and resources.
 
 use super::api::{NewReservation, Reservation, Resource, UpdateReservation};
+use super::command::check_order;
 use super::usage::Span;
 use super::windows::too_many;
-use super::{Alteration, Calendar, FOREVER, check_order, key, tables};
+use super::{Alteration, Calendar, FOREVER, key, tables};
 use crate::observer::Event;
 use crate::value::{Code, Error, Id, Result, Status, Time};
-use crate::workload::Ending;
-use crate::workload::{Stop, Turn};
+use crate::workload::{Ending, Stop, Turn};
 
 /// In a trace: the seats that are taken at the busiest instant of a slot.
 const OVERLAPPING: &str = "overlapping";

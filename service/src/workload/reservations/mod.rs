@@ -1,6 +1,7 @@
 //! Reservations of a resource's seats for a stretch of time.
 
 pub(crate) mod api;
+mod command;
 mod decide;
 mod expiry;
 mod names;
@@ -14,18 +15,16 @@ pub(crate) mod windows;
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
-use self::api::{ConfirmReservation, Erasure, MoveReservation, NewErasure, NewReservation};
-use self::api::{Reservation, Resource, SetResource, UpdateReservation};
+use self::api::{Erasure, MoveReservation, Reservation, Resource};
+pub(crate) use self::command::{Alteration, ReservationCommand};
 use self::expiry::Expiries;
 use self::names::StoredNames;
 use self::taken::Taken;
 use self::wanted::Assumed;
-use super::{Answer, Clock, Command, Decision, Ending, Key, Loaded, Operation, Query, Steps};
+use super::{Answer, Clock, Decision, Ending, Key, Loaded, Query};
 use super::{Stop, Turn, Undo, UndoMap, Workload};
 use crate::sql::{Scope, Table};
-use crate::value::{Error, Id, Result, Status, Time};
+use crate::value::{Id, Result, Status, Time};
 
 /// Later than any time, and still exact in a float.
 const FOREVER: Time = Time::from_ms(1 << 52);
@@ -34,156 +33,12 @@ fn key(resource: &Id) -> Key {
     Key::new("resource", resource)
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum ReservationCommand {
-    Create(NewReservation),
-    Alter {
-        id: Id,
-        alteration: Alteration,
-    },
-    Declare(Id, SetResource),
-    /// An erasure takes many commits. This stands for all of them under its idempotency key: it only
-    /// looks for an earlier answer, or with `done` it records one.
-    Erasure {
-        customer: Id,
-        done: Option<Erasure>,
-    },
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Alteration {
-    End(Ending),
-    ConfirmIfAvailable,
-    Move(MoveReservation),
-    Update(UpdateReservation),
-    /// Answers with an [`Erasure`].
-    Erase,
-}
-
 /// A resource during `[start, end)`.
 #[derive(Clone, PartialEq)]
 struct Slot {
     resource: Id,
     start: Time,
     end: Time,
-}
-
-impl Command {
-    /// Books a slot. Answers 201 with the [`Reservation`].
-    pub fn create_reservation(request: NewReservation) -> Self {
-        ReservationCommand::Create(request).into()
-    }
-
-    /// Confirms a held reservation. Answers 200 with the [`Reservation`].
-    pub fn confirm_reservation(id: Id) -> Self {
-        Self::alter_reservation(id, Alteration::End(Ending::Confirm))
-    }
-
-    /// The same, or with `if_available` also one that has expired, if its seats are free.
-    pub fn confirm_reservation_with(id: Id, request: ConfirmReservation) -> Self {
-        match request.if_available {
-            true => Self::alter_reservation(id, Alteration::ConfirmIfAvailable),
-            false => Self::confirm_reservation(id),
-        }
-    }
-
-    /// Changes a reservation's seats, metadata or time to live. Answers 200 with the [`Reservation`].
-    pub fn update_reservation(id: Id, request: UpdateReservation) -> Self {
-        Self::alter_reservation(id, Alteration::Update(request))
-    }
-
-    /// Sets a resource's capacity and buffer. Answers 200 with the [`Resource`].
-    pub fn set_resource(id: Id, request: SetResource) -> Self {
-        ReservationCommand::Declare(id, request).into()
-    }
-
-    /// Takes a customer out of reservations, events and stored replies. Answers 200 with the
-    /// [`Erasure`]. It takes many commits, and so cannot be a step of a transaction.
-    pub fn erase_customer(NewErasure { customer }: NewErasure) -> Self {
-        let done = None;
-        ReservationCommand::Erasure { customer, done }.into()
-    }
-
-    /// The customer, if this is [`erase_customer`](Self::erase_customer).
-    pub(crate) fn erases(&self) -> Option<&Id> {
-        match &self.0 {
-            Steps::One(Operation::Calendar(ReservationCommand::Erasure { customer, .. })) => {
-                Some(customer)
-            }
-            _ => None,
-        }
-    }
-
-    /// Frees a reservation's slot. Answers 200 with the [`Reservation`].
-    pub fn cancel_reservation(id: Id) -> Self {
-        Self::alter_reservation(id, Alteration::End(Ending::Cancel))
-    }
-
-    /// Trades a reservation's slot for another, in one step. Answers 200 with the [`Reservation`].
-    pub fn move_reservation(id: Id, request: MoveReservation) -> Self {
-        Self::alter_reservation(id, Alteration::Move(request))
-    }
-
-    pub(crate) fn alter_reservation(id: Id, alteration: Alteration) -> Self {
-        ReservationCommand::Alter { id, alteration }.into()
-    }
-}
-
-impl From<ReservationCommand> for Command {
-    fn from(command: ReservationCommand) -> Self {
-        Operation::Calendar(command).into()
-    }
-}
-
-impl ReservationCommand {
-    /// The reservation that it alters.
-    fn id(&self) -> Option<&Id> {
-        match self {
-            Self::Alter { id, .. } => Some(id),
-            _ => None,
-        }
-    }
-
-    /// The resources that it names itself.
-    fn named(&self) -> &[Id] {
-        match self {
-            Self::Create(request) => request.choices(),
-            Self::Alter {
-                alteration: Alteration::Move(request),
-                ..
-            } => request.resource.as_slice(),
-            Self::Declare(id, _) => std::slice::from_ref(id),
-            _ => &[],
-        }
-    }
-}
-
-impl NewReservation {
-    fn choices(&self) -> &[Id] {
-        self.any_of.as_deref().unwrap_or(self.resource.as_slice())
-    }
-
-    fn check(&self) -> Result<()> {
-        match (&self.resource, self.choices()) {
-            (_, []) => Err(Error::invalid(
-                "missing field `resource`, or `any_of` in its place",
-            )),
-            (Some(_), _) if self.any_of.is_some() => Err(Error::invalid(
-                "any_of: stands in place of `resource`: give one of the two",
-            )),
-            _ => check_order(self.start, self.end),
-        }
-    }
-}
-
-impl SetResource {
-    fn resource(&self, id: &Id) -> Resource {
-        Resource {
-            id: id.clone(),
-            capacity: self.capacity.map_or(1, |seats| seats.get()),
-            buffer_minutes: self.buffer_minutes.map_or(0, |minutes| minutes.get()),
-        }
-    }
 }
 
 impl Slot {
@@ -215,15 +70,6 @@ impl Reservation {
             end: self.end,
         }
     }
-}
-
-fn check_order(start: Time, end: Time) -> Result<()> {
-    if start < end {
-        return Ok(());
-    }
-    Err(Error::invalid(format!(
-        "end: must be after start, and {end} is not after {start}"
-    )))
 }
 
 /// Some reservations and resources, and the taken seats that could be in the way.
@@ -265,28 +111,7 @@ impl Workload for Calendar {
     ];
 
     fn check(command: &ReservationCommand) -> Result<()> {
-        let alteration = match command {
-            ReservationCommand::Create(request) => return request.check(),
-            ReservationCommand::Alter { alteration, .. } => alteration,
-            _ => return Ok(()),
-        };
-        match alteration {
-            Alteration::Move(request) => match (&request.resource, request.start, request.end) {
-                (None, None, None) => Err(Error::invalid(
-                    "a move needs at least one of resource, start and end",
-                )),
-                (_, Some(start), Some(end)) => check_order(start, end),
-                _ => Ok(()),
-            },
-            Alteration::Update(UpdateReservation {
-                seats: None,
-                metadata: None,
-                ttl_seconds: None,
-            }) => Err(Error::invalid(
-                "an update needs at least one of seats, metadata and ttl_seconds",
-            )),
-            _ => Ok(()),
-        }
+        command.check()
     }
 
     fn is_expiry(command: &ReservationCommand) -> bool {

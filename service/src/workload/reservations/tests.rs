@@ -2,8 +2,8 @@ use serde_json::json;
 
 use super::*;
 use crate::value::Code::{InUse, InvalidRequest, NotHeld, SlotTaken};
-use crate::workload::Stop;
 use crate::workload::fixture::{Fixture, parse};
+use crate::workload::{Command, Stop};
 
 fn slot(resource: &str, start: i64, end: i64) -> serde_json::Value {
     json!({"resource": resource, "start": Time::from_ms(start), "end": Time::from_ms(end)})
