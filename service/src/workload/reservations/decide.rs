@@ -243,6 +243,12 @@ impl Calendar {
 
 impl Reservation {
     fn update(&mut self, request: &UpdateReservation, now: Time) -> Result<()> {
+        // No erasure could find it again.
+        if self.customer.is_none() && request.metadata.is_some() {
+            return Err(Error::invalid(
+                "metadata: cannot be set, since the reservation's customer has been erased",
+            ));
+        }
         if let Some(ttl) = request.ttl_seconds {
             if self.status != Status::Held {
                 return Err(self.status.not_held("reservation"));

@@ -53,9 +53,16 @@ impl Calendar {
             }
             _ => column,
         };
-        doubtful(command)
-            .filter(|&(column, name)| !is_stored(column, name))
-            .try_for_each(|(column, name)| name.check_new(field(column)))
+        let mut new = doubtful(command).filter(|&(column, name)| !is_stored(column, name));
+        new.try_for_each(|(column, name)| {
+            name.check_new(field(column)).map_err(|mut refusal| {
+                // A refusal is stored under its idempotency key, where no erasure would find it.
+                if column == "customer" {
+                    refusal.detail = refusal.detail.replace(&name.quoted(), "this one");
+                }
+                refusal
+            })
+        })
     }
 }
 

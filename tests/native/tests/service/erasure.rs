@@ -18,6 +18,8 @@ crate::on_every_database!(
     an_erasure_leaves_no_copy_and_changes_nothing_else,
     a_write_that_loaded_the_customer_before_cannot_put_them_back,
     an_erasure_outruns_confirms_and_moves,
+    metadata_that_races_an_erasure_is_refused,
+    no_stored_refusal_quotes_a_customer,
     two_erasures_of_one_reply_keep_each_others_work,
     an_erasure_that_is_cut_short_is_finished_by_the_next,
     an_erasure_reaches_the_replies_of_the_release,
@@ -169,6 +171,29 @@ async fn an_erasure_outruns_confirms_and_moves(engine: Engine) {
         assert_eq!(erasure, json!({"reservations": 6}));
         assert_eq!(leaks(&rig).await, [""; 0], "{strategy:?}");
     }
+}
+
+async fn metadata_that_races_an_erasure_is_refused(engine: Engine) {
+    let rig = Rig::new(engine, Strategy::Optimistic).await;
+    let booked = id_of(&rig.ok(private("chair", 0)).await);
+    let update = |request| Command::update_reservation(booked.clone(), parse(request));
+    let note = update(json!({"metadata": {"phone": SECRET}}));
+    let (noted, _) = rig
+        .interleave(rig.write(note), rig.ok(erase(CUSTOMER)))
+        .await;
+    assert_eq!(leaks(&rig).await, [""; 0]);
+    assert_eq!(code(&noted), Some(Code::InvalidRequest));
+    rig.ok(update(json!({"ttl_seconds": 60}))).await;
+}
+
+async fn no_stored_refusal_quotes_a_customer(engine: Engine) {
+    let rig = Rig::new(engine, Strategy::Optimistic).await;
+    let pasted = || book_with("chair", 0, 1, json!({"customer": "secret\u{200b}"}));
+    for (key, command) in [("one", pasted()), ("step", transaction([pasted()]))] {
+        let refusal = rig.write_once(key, command).await.result.unwrap_err();
+        assert!(refusal.detail.contains("customer: ") && refusal.detail.contains("U+200B"));
+    }
+    assert_eq!(leaks(&rig).await, [""; 0]);
 }
 
 async fn two_erasures_of_one_reply_keep_each_others_work(engine: Engine) {
