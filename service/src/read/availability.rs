@@ -30,11 +30,13 @@ impl Service {
             return Ok(Page { items, next: None });
         }
         let declared = self.declared(&ids).await?;
-        let resource = |id: &&Id| {
-            let declared = declared.iter().find(|it| it.id == **id).cloned();
-            declared.unwrap_or_else(|| Resource::undeclared(id))
-        };
-        let mut resources = Vec::from_iter(ids.iter().map(resource));
+        let mut resources = Vec::new();
+        for &id in &ids {
+            resources.push(match declared.iter().find(|it| it.id == *id) {
+                Some(resource) => resource.clone(),
+                None => self.undeclared(id).await?,
+            });
+        }
         let mut booked = self.booked(&mut resources, query).await?;
 
         let limit = query.limit.map_or(DEFAULT_PAGE_ITEMS, |limit| limit.0);
@@ -62,6 +64,18 @@ impl Service {
         let last_read = resources.last().filter(|_| resources.len() < ids.len());
         let next = last_read.and_then(|resource| cursor(&resource.id, query.to));
         Ok(Page { items, next })
+    }
+
+    /// Refuses a name that a booking would refuse, which would otherwise be free at all times.
+    async fn undeclared(&self, id: &Id) -> Result<Resource> {
+        if let Err(refusal) = id.check_new("resource") {
+            let own = self.scope().filter().is("resource", id);
+            let first = own.read("SELECT id FROM reservations", "ORDER BY starts_at LIMIT 1");
+            if self.rows(first).await?.is_empty() {
+                return Err(refusal);
+            }
+        }
+        Ok(Resource::undeclared(id))
     }
 
     /// The live bookings that bear on `query`. If there are too many, it keeps only the first resources.

@@ -17,6 +17,7 @@ crate::on_every_database!(
     a_commit_is_guarded_by_the_resource_that_it_chose,
     only_bookings_that_have_not_ended_keep_a_capacity_up,
     a_list_has_any_status,
+    only_a_name_that_can_be_booked_is_offered,
     past_the_limit_on_overlaps_only_what_is_certain_is_answered,
 );
 
@@ -158,6 +159,22 @@ async fn only_bookings_that_have_not_ended_keep_a_capacity_up(engine: Engine) {
     assert_eq!(json!(listed.unwrap().items), json!([boat]));
     let overfull = rig.refused(book("boat", 0, 1)).await;
     assert_eq!(overfull.seats_available, Some(0));
+}
+
+async fn only_a_name_that_can_be_booked_is_offered(engine: Engine) {
+    let rig = Rig::new(engine, Strategy::Optimistic).await;
+    let (service, pasted) = (rig.service(), "chair\u{200b}");
+    let query = availability(&[pasted], json!({"from": hour(0), "to": hour(1)}));
+    let refusal = service.availability(&query).await.unwrap_err();
+    assert_eq!(refusal, rig.refused(book(pasted, 0, 1)).await);
+
+    // The release stored such names.
+    rig.ok(book("chair", 5, 6)).await;
+    let rename = Statement::write("UPDATE reservations SET resource = ? WHERE tenant = ?");
+    let rename = rename.bind(pasted).bind(rig.tenant.as_str());
+    service.database.sql.query(rename).await.unwrap();
+    assert_eq!(service.availability(&query).await.unwrap().items.len(), 1);
+    rig.ok(book(pasted, 0, 1)).await;
 }
 
 async fn a_list_has_any_status(engine: Engine) {
