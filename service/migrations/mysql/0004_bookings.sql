@@ -17,7 +17,8 @@ ALTER TABLE reservations
 ALTER TABLE reservations DROP INDEX reservations_taken;
 
 -- A reservation lasts no longer than the bound that the CASE gives it, so one that ends later than
--- that after a span of time cannot overlap it.
+-- that after a span of time cannot overlap it. The longest cancelled or expired one bounds how far
+-- back a list of those must look.
 ALTER TABLE reservations
   ADD COLUMN length_bound BIGINT AS (CASE
     WHEN taken_until - starts_at <= 65536 THEN 65536
@@ -28,6 +29,8 @@ ALTER TABLE reservations
     WHEN taken_until - starts_at <= 68719476736 THEN 68719476736
     ELSE 562949953421312
   END) VIRTUAL,
+  ADD COLUMN freed_for BIGINT AS (CASE WHEN taken_until IS NULL THEN ends_at - starts_at END) VIRTUAL,
+  ADD INDEX reservations_freed (tenant, freed_for),
   ADD INDEX reservations_by_span
     (tenant, resource, length_bound, taken_until, starts_at, seats, held_until),
   ADD INDEX reservations_by_status (tenant, status, starts_at, id);

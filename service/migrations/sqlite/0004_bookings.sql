@@ -30,6 +30,11 @@ CREATE INDEX reservations_by_span ON reservations (
 ) WHERE taken_until IS NOT NULL;
 CREATE INDEX reservations_by_status ON reservations (tenant, status, starts_at, id);
 
+-- The longest cancelled or expired reservation bounds how far back a list of those must look.
+CREATE INDEX reservations_freed ON reservations
+  (tenant, (CASE WHEN taken_until IS NULL THEN ends_at - starts_at END))
+  WHERE CASE WHEN taken_until IS NULL THEN ends_at - starts_at END > 0;
+
 -- Where the customer and the metadata of a reservation have been copied to: the row of events with
 -- this last_id, or else the reply under this idempotency key.
 CREATE TABLE reservation_copies (

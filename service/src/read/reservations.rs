@@ -1,11 +1,11 @@
 //! Reading reservations.
 
-use fencepost::sql::{Dialect, Row};
+use fencepost::sql::{Dialect, Row, Statement};
 
 use super::expiry::{Expiring, still_expiring};
 use super::page::{Listing, Sort};
 use crate::service::Service;
-use crate::sql::{Filter, Scope};
+use crate::sql::Scope;
 use crate::value::{Error, Id, Page, PageQuery, Result, Status, Time};
 use crate::workload::reservations::api::{Reservation, ReservationOrder, ReservationQuery};
 use crate::workload::reservations::tables;
@@ -48,11 +48,9 @@ impl Service {
             // Put so that no planner takes the index by status, and then has to sort.
             None => filter.and("status NOT IN ('cancelled', 'expired')", Vec::new()),
         };
-        if let Some(from) = query
-            .from
-            .filter(|_| query.status.is_none_or(Status::is_live))
-        {
-            filter = not_over_by(from, query.resource.as_ref(), scope, filter);
+        if let Some(from) = query.from {
+            let earliest = earliest_start(from, query, scope);
+            filter = filter.and(&format!("starts_at >= ({})", earliest.sql), earliest.params);
         }
         static ORDER: [Sort; 2] = [Sort::Int("starts_at"), Sort::Text("id")];
         let (first, order) = match query.order {
@@ -104,28 +102,26 @@ impl Service {
     }
 }
 
-/// Bounds the start of the reservations that end after `from`, so that a list skips the past.
-fn not_over_by(from: Time, resource: Option<&Id>, scope: Scope, filter: Filter) -> Filter {
-    let earliest = match resource {
+/// Selects a bound on the start of the reservations that end after `from`, so that a list skips the past.
+fn earliest_start(from: Time, query: &ReservationQuery, scope: Scope) -> Statement {
+    let is_live = query.status.is_none_or(Status::is_live);
+    if is_live && let Some(resource) = &query.resource {
         // Those that have started by then are all in progress.
-        Some(resource) => {
-            let mut instant = Windows::default();
-            instant.add(resource, (from, from));
-            let mut first = instant.first_start(scope);
-            first.sql = format!("COALESCE(({}), {})", first.sql, from.ms());
-            first
-        }
-        // None starts earlier than the longest could.
-        None => {
-            let length = match scope.dialect {
-                Dialect::Mysql => "taken_for",
-                _ => "taken_until - starts_at",
-            };
-            scope.filter().read(
-                &format!("SELECT ({}) - ({length}) FROM reservations", from.ms()),
-                &format!("AND {length} > 0 ORDER BY {length} DESC LIMIT 1"),
-            )
-        }
+        let mut instant = Windows::default();
+        instant.add(resource, (from, from));
+        let mut first = instant.first_start(scope);
+        first.sql = format!("COALESCE(({}), {})", first.sql, from.ms());
+        return first;
+    }
+    // None starts earlier than the longest could. Each of these has an index.
+    let length = match (is_live, scope.dialect) {
+        (true, Dialect::Mysql) => "taken_for",
+        (true, _) => "taken_until - starts_at",
+        (false, Dialect::Mysql) => "freed_for",
+        (false, _) => "CASE WHEN taken_until IS NULL THEN ends_at - starts_at END",
     };
-    filter.and(&format!("starts_at >= ({})", earliest.sql), earliest.params)
+    scope.filter().read(
+        &format!("SELECT ({}) - ({length}) FROM reservations", from.ms()),
+        &format!("AND {length} > 0 ORDER BY {length} DESC LIMIT 1"),
+    )
 }

@@ -12,7 +12,10 @@ use crate::cost::{metered, numbers};
 use crate::engines::{Engine, Site};
 use crate::rig::{Rig, body};
 
-crate::on_every_database!(ten_times_the_reservations_add_no_row_to_a_request);
+crate::on_every_database!(
+    ten_times_the_reservations_add_no_row_to_a_request,
+    a_list_of_the_cancelled_or_the_expired_skips_their_past,
+);
 
 const RESOURCES: i64 = 50;
 const HOUR_MS: i64 = 3_600_000;
@@ -143,6 +146,47 @@ async fn ten_times_the_reservations_add_no_row_to_a_request(engine: Engine) {
     assert!(few.iter().all(|rows| *rows > 0));
     let mut pairs = many.iter().zip(few.iter().cycle());
     assert!(pairs.all(|(many, few)| is_same(*few, *many)));
+}
+
+async fn a_list_of_the_cancelled_or_the_expired_skips_their_past(engine: Engine) {
+    let rig = Rig::at(Site::new(engine).await, Strategy::Optimistic);
+    for (start, end) in [(-9, -5), (-5, 1), (3, 4)] {
+        let booked = id_of(&rig.ok(book("chair", start, end)).await);
+        rig.ok(Command::cancel_reservation(booked)).await;
+        (rig.ok(book_with("chair", start, end, json!({"ttl_seconds": 60})))).await;
+    }
+    rig.tap.pass_seconds(60);
+    rig.service().record_expiries().await.unwrap();
+
+    let (sql, statuses) = (rig.site.connect().sql, ["cancelled", "expired"]);
+    let (numbers, past) = (numbers(&*sql).await, hour(-100).ms());
+    for status in statuses {
+        let id = sql.dialect().concat(&[&format!("'{status}'"), "n"]);
+        let insert = format!(
+            "INSERT INTO reservations (tenant, id, resource, starts_at, ends_at, status, customer) \
+             SELECT '{}', {id}, 'chair', {past} - n, {past}, '{status}', 'bo' FROM {numbers} \
+             WHERE n <= 2000",
+            rig.tenant
+        );
+        sql.query(Statement::write(insert)).await.unwrap();
+    }
+    // MySQL gathers its own statistics.
+    if engine != Engine::Mysql {
+        sql.query(Statement::write("ANALYZE")).await.unwrap();
+    }
+    let (service, count) = metered(&rig);
+    for status in statuses {
+        for resource in [json!("chair"), json!(null)] {
+            let query = json!({"status": status, "resource": resource, "from": hour(0)});
+            let page = service.reservations(&parse(query.clone())).await.unwrap();
+            let starts = Vec::from_iter(page.items.iter().map(|it| it.start));
+            assert_eq!(starts, [hour(-5), hour(3)], "{query}");
+            let rows = count();
+            println!("{engine:?}, {query}: {rows} rows");
+            // MySQL counts its meter's own rows too.
+            assert!(rows < 1500);
+        }
+    }
 }
 
 #[tokio::test]
