@@ -14,9 +14,11 @@ use tokio::sync::Semaphore;
 const READERS: usize = 4;
 /// How long to wait for another process that is writing the file.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
-/// A commit is on the disk before it is answered. On macOS, that takes `fullfsync`.
+/// A commit is on the disk before it is answered. On macOS, that takes `fullfsync`. What an
+/// erasure removes is overwritten, and not left in the free space of the file.
 const PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; \
-    PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 67108864";
+    PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 67108864; \
+    PRAGMA secure_delete = ON";
 
 pub struct Sqlite {
     writer: Connections,

@@ -34,6 +34,18 @@ test("with only a token it sells from a file of its own, and a kill loses no sal
   assert.equal((await api.get("/health")).body.status, "ok");
 });
 
+test("an erased customer is not left in the file's free space", async (t) => {
+  const DATABASE = await emptyDatabase("sqlite");
+  const { api, signal } = await serve(t, { DATABASE });
+  const slot = { resource: "chair", start: "2030-01-01T09:00Z", end: "2030-01-01T10:00Z" };
+  const metadata = { note: "private ".repeat(1000) };
+  await api.post("/v1/reservations", { ...slot, customer: "private ann", metadata });
+  const { body } = await api.post("/v1/erasures", { customer: "private ann" });
+  assert.deepEqual(body, { reservations: 1 });
+  await signal("SIGTERM");
+  assert.ok(!readFileSync(DATABASE).includes("private"));
+});
+
 test("a wrong setting stops it, with the cause and without a secret", async () => {
   const [postgres, mysql] = await Promise.all(SERVERS.map(emptyDatabase));
   const notes = join(emptyDirectory(), "notes.txt");
