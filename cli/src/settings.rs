@@ -29,7 +29,7 @@ const SETTINGS: [(&str, &[Setting]); 5] = [
         ("API_TOKEN_NEXT", "TOKEN", "A second one, for rotation"),
         ("LOCKS_TOKEN", "TOKEN", "Opens only /v1/locks"),
         ("LOCKS_TOKEN_NEXT", "TOKEN", "A second one, for rotation"),
-        ("STOREFRONT_TOKEN", "TOKEN", "Only reads stock, so a public page may hold it"),
+        ("STOREFRONT_TOKEN", "TOKEN", "Only reads stock and availability, so a public page may hold it"),
         ("STOREFRONT_TOKEN_NEXT", "TOKEN", "A second one, for rotation"),
     ]),
     ("Data", &[

@@ -94,7 +94,7 @@ impl Deployment {
                 });
             }
             _ if is_storefront_token => {
-                "STOREFRONT_TOKEN opens only GET /v1/stock and GET /v1/stock/{sku}"
+                "STOREFRONT_TOKEN opens only GET /v1/stock, /v1/stock/{sku} and /v1/availability"
             }
             _ if is_locks_token => "LOCKS_TOKEN opens only /v1/locks, and no DELETE there",
             _ if token == DEV_TOKEN && tokens.api.is_empty() => {
