@@ -1,6 +1,7 @@
 //! The `fencepost` command. Each module uses only those above it.
 
 mod location;
+mod spawning;
 mod sqlite;
 
 mod settings;

@@ -7,10 +7,12 @@ use std::collections::HashMap;
 use std::io;
 use std::sync::{Arc, Mutex};
 
-use fencepost::platform::{BoxFuture, lock};
-use fencepost::{Runtime, runtime};
+use fencepost::Runtime;
+use fencepost::platform::lock;
 use fencepost_service::{Database, LaneReply, LaneRequest, LaneServer, Result, Settings};
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::Builder;
+
+use crate::spawning;
 
 pub struct LaneServers {
     /// Each with the time of its last use.
@@ -24,13 +26,10 @@ impl LaneServers {
         let mut builder = Builder::new_multi_thread();
         let builder = builder.worker_threads(count).thread_name("lane");
         // They end with the process.
-        let threads = Box::leak(Box::new(builder.enable_all().build()?));
+        let threads = &*Box::leak(Box::new(builder.enable_all().build()?));
         Ok(Self {
             by_address: Mutex::default(),
-            runtime: Arc::new(Elsewhere {
-                threads: threads.handle().clone(),
-                system: runtime::system(),
-            }),
+            runtime: spawning::with(|task| drop(threads.spawn(task))),
         })
     }
 
@@ -55,33 +54,5 @@ impl LaneServers {
         let (lane, used_ms) = by_address.entry(address).or_default();
         *used_ms = now_ms;
         lane.clone()
-    }
-}
-
-/// The system's runtime, with its tasks on other threads.
-struct Elsewhere {
-    threads: Handle,
-    system: Arc<dyn Runtime>,
-}
-
-impl Runtime for Elsewhere {
-    fn now_ms(&self) -> u64 {
-        self.system.now_ms()
-    }
-
-    fn ahead_ms(&self) -> u64 {
-        self.system.ahead_ms()
-    }
-
-    fn sleep(&self, ms: u64) -> BoxFuture<'static, ()> {
-        self.system.sleep(ms)
-    }
-
-    fn random(&self) -> u64 {
-        self.system.random()
-    }
-
-    fn spawn(&self, task: BoxFuture<'static, ()>) {
-        self.threads.spawn(task);
     }
 }

@@ -17,7 +17,6 @@ use std::io::{self, IsTerminal, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{self, ExitCode, ExitStatus};
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -86,12 +85,12 @@ pub fn command() -> Command {
 }
 
 pub async fn run(matches: &ArgMatches) -> Result<ExitCode> {
-    let (mut signals, background) = (Signals::listen()?, Arc::new(Background::new()));
+    let (mut signals, background) = (Signals::listen()?, Background::default());
     let request = Request::read(matches);
     let code = tokio::select! {
         biased;
         signal = signals.next() => SIGNALLED + signal.number as u8,
-        guard = request.acquire(matches, background.clone()) => match guard {
+        guard = request.acquire(matches, &background) => match guard {
             Ok(Some(guard)) => request.run_under(guard, &mut signals).await,
             Ok(None) => {
                 // Cron would mail it.
@@ -130,12 +129,12 @@ impl<'a> Request<'a> {
     async fn acquire(
         &self,
         matches: &ArgMatches,
-        background: Arc<Background>,
+        background: &Background,
     ) -> fencepost::Result<Option<Guard>> {
         let label = matches.get_one("label").cloned();
         let label = label.unwrap_or_else(|| self.default_label());
         let locks = Store::open(matches).await?.locks;
-        let locks = locks.with_runtime(background).labelled(&label);
+        let locks = locks.with_runtime(background.runtime()).labelled(&label);
         let wait = match matches.get_flag("no-wait") {
             true => Duration::ZERO,
             false => matches.get_one("wait").copied().unwrap_or(Duration::MAX),
