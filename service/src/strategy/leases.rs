@@ -12,6 +12,15 @@ use crate::value::{Code, Error, Result};
 
 impl Locking {
     pub async fn acquire(&self, batch: &Batch, store: LockStore) -> Result<Guard> {
+        loop {
+            if let Some(guard) = self.try_acquire(batch, store).await? {
+                return Ok(guard);
+            }
+        }
+    }
+
+    /// `None` if one name's lease ran out during the wait for the next, and there is time to start over.
+    async fn try_acquire(&self, batch: &Batch, store: LockStore) -> Result<Option<Guard>> {
         let start_ms = batch.now_ms();
         let wait = Duration::from_millis(batch.deadline_ms().saturating_sub(start_ms));
         let mut options = Options::new().wait(wait);
@@ -29,11 +38,17 @@ impl Locking {
             names.truncate(affordable.max(1));
             options = options.call_budget(left);
         }
+        let least_calls = names.len() as u32 * locks.calls_per_attempt();
         let guard = locks.acquire(names, options).await;
         batch.note(Event::Ended(Step::Wait, start_ms));
-        guard.map_err(|error| match error.kind() {
-            ErrorKind::Busy if batch.now_ms() < batch.deadline_ms() => spent_its_share(),
-            _ => error.into(),
+        let has_time = batch.now_ms() < batch.deadline_ms();
+        guard.map(Some).or_else(|error| match error.kind() {
+            ErrorKind::Busy if has_time => Err(spent_its_share()),
+            ErrorKind::Lost if has_time => {
+                self.spent_calls.fetch_add(least_calls, Relaxed);
+                Ok(None)
+            }
+            _ => Err(error.into()),
         })
     }
 
