@@ -42,7 +42,7 @@ class Run {
   async drive(workload: Workload, loadMs: number): Promise<void> {
     const history: Operation[] = [];
     const make = async (call: Call): Promise<void> => void history.push(await this.#make(call));
-    for (const call of workload.setup) history.push(await this.#make(call, 1));
+    for (const call of workload.setup.filter(isReleased)) history.push(await this.#make(call, 1));
     const endMs = Date.now() + loadMs;
     await times(CLIENTS, async () => {
       while (Date.now() < endMs) {
@@ -76,8 +76,10 @@ class Run {
       if (!isDeepStrictEqual(copy.answer, first.answer)) this.#fault("answered anew", call, copy);
       if (!copy.isReplay) this.wrote[copy.build] += 1;
     }
-    const { request } = call;
-    return { request, answer: first.answer, called_ms, returned_ms: performance.now() };
+    // The release leaves that count out, and its resources have only one seat.
+    const isFull = first.answer.code === "slot_taken";
+    const answer = { ...(isFull && { seats_available: 0 }), ...first.answer };
+    return { request: call.request, answer, called_ms, returned_ms: performance.now() };
   }
 
   /** After a 503, the same key goes to either Worker again. */
@@ -111,7 +113,8 @@ const isAccepted = ({ status }: Sent): boolean => status < 300;
 
 /** Whether the release has its route and its fields. */
 function isReleased({ method, path, body = {} }: Call): boolean {
-  const isNew = /transactions|deposit|withdraw/.test(path) || "if_available" in body;
+  const hasNewField = ["if_available", "seats", "any_of"].some((field) => field in body);
+  const isNew = hasNewField || /transactions|deposit|withdraw|resources/.test(path);
   return !isNew && ["GET", "POST", "PUT"].includes(method);
 }
 
