@@ -11,7 +11,7 @@ import { type Reply, send } from "../faults/send.ts";
 import { account } from "../faults/workloads/account.ts";
 import { seats } from "../faults/workloads/seats.ts";
 import { stock } from "../faults/workloads/stock.ts";
-import type { Call, Operation, Workload } from "../faults/workloads/workload.ts";
+import type { Answer, Call, Operation, Workload } from "../faults/workloads/workload.ts";
 import { Api, servingD1, times, until, usingD1, Worker } from "../support/index.ts";
 import { type Build, currentBuild, releasedBuild } from "./builds.ts";
 import { DATABASES, type DatabaseName, Deployment } from "./deployment.ts";
@@ -76,9 +76,7 @@ class Run {
       if (!isDeepStrictEqual(copy.answer, first.answer)) this.#fault("answered anew", call, copy);
       if (!copy.isReplay) this.wrote[copy.build] += 1;
     }
-    // The release leaves that count out, and its resources have only one seat.
-    const isFull = first.answer.code === "slot_taken";
-    const answer = { ...(isFull && { seats_available: 0 }), ...first.answer };
+    const answer = comparable(first.answer);
     return { request: call.request, answer, called_ms, returned_ms: performance.now() };
   }
 
@@ -86,8 +84,12 @@ class Run {
   #send(call: Call, key: string): Promise<Sent> {
     return until(`an answer to ${call.path}`, async () => {
       const either = phase === "released" ? "released" : oneOf(BUILDS);
-      const build = isReleased(call) ? either : "current";
-      const mustRefuse = phase === "migrated" && build === "released" && call.method !== "GET";
+      // The release would show a deleted SKU as empty, and an expiry that it has not recorded.
+      const isOutdated = phase === "migrated" && call.method === "GET";
+      const build = isReleased(call) && !isOutdated ? either : "current";
+      // To end a hold as it has been ended already changes nothing, and the release still does that.
+      const mayRepeat = ["confirm", "cancel"].includes(call.request.kind);
+      const mustRefuse = phase === "migrated" && build === "released" && !mayRepeat;
       const reply = await send(call, {
         url: this.#urls[build],
         token: this.#token,
@@ -97,7 +99,8 @@ class Run {
       if (!reply || reply.status === 503) return undefined;
       const sent = { ...reply, build };
       if (mustRefuse && isAccepted(sent)) this.#fault("wrote after the migration", call, sent);
-      if (!isAccepted(sent) && sent.status !== 409) this.#fault("gave an error", call, sent);
+      const isVerdict = isAccepted(sent) || [404, 409].includes(sent.status);
+      if (!isVerdict) this.#fault("gave an error", call, sent);
       return sent;
     });
   }
@@ -116,6 +119,16 @@ function isReleased({ method, path, body = {} }: Call): boolean {
   const hasNewField = ["if_available", "seats", "any_of"].some((field) => field in body);
   const isNew = hasNewField || /transactions|deposit|withdraw|resources/.test(path);
   return !isNew && ["GET", "POST", "PUT"].includes(method);
+}
+
+/** The release counts neither a hold's versions nor the free seats, of which it knows only one. */
+function comparable(answer: Answer): Answer {
+  return {
+    ...(answer.code === "slot_taken" && { seats_available: 0 }),
+    ...answer,
+    ...(answer.lines && { version: null }),
+    ...(answer.results && { results: answer.results.map(comparable) }),
+  };
 }
 
 /** The release can confirm a hold whose units it has shown free, so no hold expires here. */

@@ -6,7 +6,7 @@ export interface Answer {
   code?: string;
   step?: number;
   expires_at?: string | null;
-  version?: number;
+  version?: number | null;
   on_hand?: number;
   lines?: { sku: string; quantity: number }[];
   results?: Answer[];

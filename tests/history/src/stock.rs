@@ -81,7 +81,7 @@ impl Model for Stock {
     type Request = Request;
 
     fn run(&mut self, request: &Request, answer: &Value) -> Outcome {
-        match request {
+        let mut reply = match request {
             Request::Read { sku } => Ok(self.level(sku)?.view()),
             Request::Set { sku, quantity } => {
                 let level = self.levels.entry(sku.clone()).or_default();
@@ -116,7 +116,12 @@ impl Model for Stock {
             Request::Cancel { id } => self.end(id, self.hold(id)?, "cancelled"),
             Request::ReadHold { id } => Ok(self.hold(id)?.view()),
             Request::Expire { id, at } => self.expire(id, at),
+        }?;
+        // In a history that began under 0.1.0, holds have no versions.
+        if answer["lines"].is_array() && answer["version"].is_null() {
+            reply["version"] = Value::Null;
         }
+        Ok(reply)
     }
 }
 
