@@ -94,7 +94,8 @@ describe("fencepost run", { concurrency: 6 }, () => {
       assert.equal(read("signals"), "TERM\n");
       holder.kill("SIGCONT");
       const { code, stderr } = await holder.ended;
-      if (code !== "SIGKILL") assert.match(`${code} ${stderr}`, /^70 .*the command was stopped/);
+      // The shell may first say that its child was terminated.
+      if (code !== "SIGKILL") assert.match(`${code} ${stderr}`, /^70 .*the command was stopped/s);
     });
   }
 
